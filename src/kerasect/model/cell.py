@@ -54,6 +54,15 @@ class Cell:
         return self.devices != "logical-cpu"
 
     @property
+    def device_count(self) -> int:
+        return max(self.replicas, self.probe.gpus_named)
+
+    @property
+    def cards(self) -> int:
+        """How many physical GPUs it needs to itself."""
+        return {"gpu": self.device_count, "logical-gpu": 1, "logical-cpu": 0}[self.devices]
+
+    @property
     def label(self) -> str:
         return f"{self.probe.name}:{self.variant}" if self.variant else self.probe.name
 

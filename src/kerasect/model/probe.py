@@ -7,7 +7,7 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
-from kerasect.model.outcomes import Api, DeviceKind, Outcome, Role
+from kerasect.model.outcomes import Api, BackendName, DeviceKind, Outcome, Role
 from kerasect.text import digest
 
 # Variables that are read while importing, so that setting them in a fork would come too late.
@@ -59,6 +59,8 @@ class About:
     role: Role = "loud"
     """`silent` and `loud` count against a version, and `feature` where faults.toml says so."""
     variants: tuple[str | None, ...] = (None,)
+    backends: tuple[BackendName, ...] = ()
+    """Those on which it can run. If none is named, all."""
     dependencies: tuple[str, ...] = ()
     gpu_dependencies: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
@@ -154,6 +156,12 @@ class Probe:
     def text(self) -> str:
         own = (content for name, content in self.code.items() if name != "probekit.py")
         return b"\n".join(own).decode("utf-8", "replace")
+
+    @functools.cached_property
+    def gpus_named(self) -> int:
+        """How many GPUs its code counts on: four, if it names `gpu:3`."""
+        numbers = re.findall(r"(?i)\b(?:gpu|cuda):(\d{1,2})\b", self.text)
+        return max(map(int, numbers), default=-1) + 1
 
     @property
     def can_share_imports(self) -> bool:

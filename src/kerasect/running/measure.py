@@ -34,7 +34,7 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
     A failure of the machine or the harness is a measurement too, with the outcome `error`.
     """
     write = runner.recorder.write
-    wanted = {"gpu": cell.replicas, "logical-gpu": 1, "logical-cpu": 0}[cell.devices]
+    wanted = cell.cards
     if wanted > len(runner.machine.gpus):
         return write(cell, lock, Judgement("skipped", f"needs {wanted} GPUs", reusable=False))
     try:

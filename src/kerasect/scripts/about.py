@@ -12,7 +12,7 @@ import msgspec
 
 from kerasect import places
 from kerasect.errors import BadInput
-from kerasect.model.outcomes import Role
+from kerasect.model.outcomes import BackendName, Role
 from kerasect.model.probe import About, Report
 
 _BLOCK = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: (?!/// script).*)?\n)*?)# ///[ \t]*$")
@@ -28,6 +28,7 @@ class _Table(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     variants: tuple[str, ...] = ()
     variants_in: str = ""
     """A package beside the probe, each of whose public functions is a variant."""
+    backends: tuple[BackendName, ...] = ()
     env: dict[str, str | int | float] = {}
     gpu_dependencies: tuple[str, ...] = ()
     order: int = 100
