@@ -46,7 +46,7 @@ suites:
 
       # Every probe and variant, on one TensorFlow for each Keras.
       - <<: [*keras-3, &every {replicas: 2, probes: [sync, xla_amp, convnet, gan, aggregation,
-                                                     multiworker, jax_xla_amp]}]
+                                                     multiworker]}]
       - <<: [*keras-3-0, *every]
       - <<: [*keras-2, *every]
       - <<: [*tf-keras, *every]
@@ -63,7 +63,32 @@ suites:
       - tf-keras: 2.18.0
       - keras: [3.15.1+repairs, 3.16.0+repairs]
         probes: [nan, evaluate, sync, metrics, addn, xla_amp, parity, convnet, gan, aggregation,
-                 multiworker, jax_xla_amp]
+                 multiworker]
+
+  # For `kerasect gpu-suite`: what logical CPUs cannot show, with one release for each era.
+  gpu:
+    replicas: 2
+    blocks:
+      - tensorflow: 2.18.0
+        probes: [xla_amp, nan, "sync:main"]
+        keras: [3.5.0, 3.8.0, 3.10.0, 3.16.0]
+      - tensorflow: 2.18.0
+        probes: [xla_amp, nan, "sync:main"]
+        tf-keras: 2.18.0
+      - tensorflow: 2.18.0 # The NaN that one user still sees, on four GPUs.
+        keras: 3.10.0
+        probes: [nan]
+        replicas: 4
+      - backend: jax
+        keras: 3.16.0
+        probes: [jax_xla_amp, nan, "sync:main"]
+
+  # Would JAX be right?
+  jax:
+    backend: jax
+    keras: minors >=3.12
+    probes: [nan, evaluate, sync, metrics, jax_xla_amp, parity]
+    replicas: 2
 
   # For the scheduled workflow.
   nightly:

@@ -13,13 +13,23 @@ from kerasect.advice.evidence import UNMEASURED, Measured
 from kerasect.environments.pin_files import Pins
 from kerasect.errors import BadInput
 from kerasect.model.answers import Check, Choice, Fault
-from kerasect.model.outcomes import DEVICE_KINDS, FAULTY, Api, CheckStatus, DeviceKind
+from kerasect.model.outcomes import (
+    BACKEND_TITLES,
+    DEVICE_KINDS,
+    FAULTY,
+    Api,
+    BackendName,
+    CheckStatus,
+    DeviceKind,
+)
 from kerasect.results.summary import Verdict
 from kerasect.scripts import about
 from kerasect.scripts.faults import catalogue
 from kerasect.text import version_order
 
-AXES = ("keras", "tensorflow", "tf-keras")
+WITH_KERAS = ("keras", "tensorflow", "tf-keras")
+"""The packages that are a Keras, or bring one."""
+AXES = ("keras", "tensorflow", "tf-keras", "jax", "torch")
 
 
 class Checker:
@@ -34,8 +44,9 @@ class Checker:
         known: Sequence[Measured],
         devices: DeviceKind,
         uses: Uses | None = None,
+        backend: BackendName = "tensorflow",
     ) -> None:
-        if not {*AXES} & {*pins.wanted, *pins.unreadable}:
+        if not {*WITH_KERAS} & {*pins.wanted, *pins.unreadable}:
             hint = "Name the environment, or the file, that you train with."
             raise BadInput(f"{pins.name} has no keras or tensorflow.", hint)
         if api == "tf-keras" and api not in pins.wanted:
@@ -44,6 +55,7 @@ class Checker:
         self._known, self._devices, self._uses = known, devices, uses
         self._wanted = [label for need in needs for label in evidence.labels_of(need)]
         self._api: Api = api or "keras"
+        self._backend = backend
         self._versions = {axis: pins.exact(axis) for axis in AXES}
         self._faults: dict[str, Fault] = {}
         self._passed: set[str] = set()
@@ -59,18 +71,18 @@ class Checker:
     def from_results(self) -> Check:
         """Judge the pins by the results of the same versions."""
         api, pins, versions = self._api, self._pins, self._versions
-        own, backend = (pins.wanted.get(axis, SpecifierSet()) for axis in (api, "tensorflow"))
+        own, backend = (pins.wanted.get(axis, SpecifierSet()) for axis in (api, self._backend))
         readable = self._known if api not in pins.unreadable else []
         same_keras = self._as_used(
             [m for m in readable if m.api == api and own.contains(m.own_version)]
         )
-        same_pair = [m for m in same_keras if backend.contains(m.tensorflow)]
+        same_pair = [m for m in same_keras if backend.contains(m.backend_version)]
         # TensorFlow up to 2.15 brings its own Keras; and a range within one minor is nearly a pin.
         minors = {version_order(m.own_version)[0].release[:2] for m in same_pair or same_keras}
         pinned = bool(versions[api] or (len(minors) == 1 and (own or versions["tensorflow"])))
         self._note_the_question(within_a_minor=pinned and bool(own) and not versions[api])
         if pinned:
-            for need in dict.fromkeys([*self._wanted, *evidence.watched()]):
+            for need in dict.fromkeys([*self._wanted, *evidence.watched(self._backend)]):
                 self._judge(need, same_pair, same_keras)
             if evidence.unmeasured_features(same_keras):
                 self._notes.append(
@@ -80,9 +92,10 @@ class Checker:
             self._judge_range(same_pair or same_keras)
         exact = bool(versions[api]) or any(m.own_version.startswith("2.") for m in same_pair)
         status = self._status(exact)
-        if status == "ok" and not versions["tensorflow"]:
-            measured_on = ", ".join(sorted({m.tensorflow for m in same_pair}, key=version_order))
-            self._notes.append(f"TensorFlow is not pinned; this rests on {measured_on}.")
+        if status == "ok" and not versions[self._backend]:
+            releases = sorted({m.backend_version for m in same_pair}, key=version_order)
+            title = BACKEND_TITLES[self._backend]
+            self._notes.append(f"{title} is not pinned; this rests on {', '.join(releases)}.")
         near = versions[api] or next((m.own_version for m in same_pair if pinned), None)
         return self._answer(status, near, self._neighbours() if status == "unknown" else [])
 
@@ -114,7 +127,7 @@ class Checker:
             )
         elif within_a_minor:
             note(f"{api}{pins.wanted[api]} allows several releases; only measured ones are judged.")
-        if "tensorflow" not in pins.wanted:
+        if self._backend == "tensorflow" and "tensorflow" not in pins.wanted:
             note("These faults concern Keras on its TensorFlow backend only.")
         if self._replicas:
             note(f"Only for these replica counts: {', '.join(map(str, self._replicas))}.")
@@ -125,7 +138,7 @@ class Checker:
     def _judge(
         self, need: str, same_pair: Sequence[Measured], same_keras: Sequence[Measured]
     ) -> None:
-        """A fault of this Keras on every other TensorFlow counts; a pass there clears nobody."""
+        """A fault of this Keras on every other backend release counts; a pass clears nobody."""
         found = self._verdicts(need, same_pair)
         if not found:
             found = [
@@ -171,21 +184,22 @@ class Checker:
         api, pins = self._api, self._pins
         needed = [fault for label, fault in self._faults.items() if label in self._wanted]
         judged = {*self._passed, *self._faults}
-        reports = (each for each in about.reports() if each.concerns(api, self._versions[api]))
+        reports = about.reports() if self._backend == "tensorflow" else []
+        reports = [each for each in reports if each.concerns(api, self._versions[api])]
+        faults = _one_of_each(needed)
         has = (
             f"{axis}{pins.wanted[axis]}".replace("===", "==")
-            for axis in AXES
+            for axis in dict.fromkeys((*WITH_KERAS, self._backend))
             if axis in pins.wanted
         )
         return Check(
             status=status,
             api=api,
+            backend=self._backend,
             versions={axis.replace("-", "_"): version for axis, version in self._versions.items()},
             devices=self._devices,
-            faults=_one_of_each(needed),
-            other_faults=_one_of_each([*needed, *self._faults.values()])[
-                len(_one_of_each(needed)) :
-            ],
+            faults=faults,
+            other_faults=_one_of_each([*needed, *self._faults.values()])[len(faults) :],
             unknown=[need for need in self._needs if not judged >= {*evidence.labels_of(need)}],
             neighbours=neighbours,
             way_out=None if status == "ok" else self._way_out(near),
@@ -201,10 +215,12 @@ class Checker:
 
     def _neighbours(self) -> list[dict[str, Any]]:
         """The nearest measured release at or below, and above."""
-        own, backend = self._versions[self._api], self._versions["tensorflow"]
+        own, backend = self._versions[self._api], self._versions[self._backend]
 
         def distance(m: Measured) -> tuple[float, float]:
-            return evidence.distance(m.own_version, own), evidence.distance(m.tensorflow, backend)
+            return evidence.distance(m.own_version, own), evidence.distance(
+                m.backend_version, backend
+            )
 
         sides: dict[bool, dict[str, Any]] = {}
         for m in sorted(
@@ -212,14 +228,17 @@ class Checker:
         ):
             outcomes = {need: m.outcome(need, self._replicas) for need in self._needs}
             if set(outcomes.values()) != {UNMEASURED}:
-                entry = {self._api.replace("-", "_"): m.own_version, "tensorflow": m.tensorflow}
+                entry = {self._api.replace("-", "_"): m.own_version, m.backend: m.backend_version}
                 above = version_order(m.own_version) > version_order(own)
                 sides.setdefault(above, {**entry, "label": m.label, "outcomes": outcomes})
         return [sides[above] for above in sorted(sides)]
 
     def _fault(self, need: str, verdict: Verdict, where: Measured) -> Fault:
         record = verdict.record
-        facts, known = evidence.meaning(need), catalogue().fault_of(record.probe_label)
+        facts, known = (
+            evidence.meaning(need),
+            catalogue().fault_of(record.probe_label, record.backend),
+        )
         means = known.effect if known and facts.role == "feature" else facts.means
         words = [word for word in self._needs if need in evidence.labels_of(word)]
         places = self._uses.places if self._uses else {}

@@ -13,6 +13,7 @@ from kerasect.model.outcomes import (
     DEVICE_KINDS,
     FAULTY,
     WORST_FIRST,
+    BackendName,
     CellOutcome,
     DeviceChoice,
     DeviceKind,
@@ -82,17 +83,20 @@ class Measured(Tested):
         return worst if complete or (worst and worst.outcome in FAULTY) else None
 
 
-def gather(records: Iterable[Record], devices: DeviceKind) -> list[Measured]:
+def gather(
+    records: Iterable[Record], devices: DeviceKind, backend: BackendName = "tensorflow"
+) -> list[Measured]:
     """Releases only, newest first. Nobody should be told to pin a commit or a nightly."""
     usable = (
         record
         for record in records
         if record.devices == devices
+        and record.backend == backend
         and record.python
         and trust.speaks_for_its_versions(record)
         and record.outcome != "unresolvable"
         and (record.built_in or record.probe not in about.built_in())
-        and not re.search(r"\+|dev", f"{record.keras} {record.tensorflow}".replace(SUFFIX, ""))
+        and not re.search(r"\+|dev", f"{record.keras} {record.backend_version}".replace(SUFFIX, ""))
     )
     return by_combination(usable)
 
@@ -105,19 +109,22 @@ def by_combination(records: Iterable[Record]) -> list[Measured]:
         keras = record.keras if record.api == "keras" else None
         fresh = Measured(
             keras=record.keras,
-            tensorflow=str(record.tensorflow),
+            tensorflow=record.tensorflow if record.backend == "tensorflow" else None,
+            backend=record.backend,
+            backend_version=str(record.backend_version),
             tf_keras=record.tf_keras,
             api=record.api,
             python=python,
             devices=record.devices,
         )
         found = combinations.setdefault(
-            (keras, record.tensorflow, record.tf_keras, record.api, python), fresh
+            (keras, record.backend, record.backend_version, record.tf_keras, record.api, python),
+            fresh,
         )
         found.verdicts.setdefault(record.probe_label, []).append(verdict)
     return sorted(
         combinations.values(),
-        key=lambda m: (version_order(m.own_version), version_order(m.tensorflow)),
+        key=lambda m: (version_order(m.own_version), version_order(m.backend_version)),
         reverse=True,
     )
 
@@ -132,9 +139,15 @@ def device_kinds(records: Sequence[Record], asked: DeviceChoice) -> list[DeviceK
     )
 
 
-def needs(written: str | None, records: Sequence[Record]) -> list[str]:
+def needs(
+    written: str | None, records: Sequence[Record], backend: BackendName = "tensorflow"
+) -> list[str]:
     built_in = about.built_in()
-    general = [name for name, facts in built_in.items() if facts.role == "silent"]
+    general = [
+        name
+        for name, facts in built_in.items()
+        if facts.role == "silent" and facts.runs_on(backend)
+    ]
     if written is None:
         return general
     labels = [
@@ -166,9 +179,10 @@ def labels_of(need: str) -> tuple[str, ...]:
     return catalogue().needs[need].probes if need in catalogue().needs else (need,)
 
 
-def watched() -> list[str]:
+def watched(backend: BackendName) -> list[str]:
     """The probes and variants whose failure is a known fault, whether or not it is needed."""
-    listed = (label for fault in catalogue().faults.values() for label in fault.probes)
+    faults = (fault for fault in catalogue().faults.values() if fault.backend == backend)
+    listed = (label for fault in faults for label in fault.probes)
     return list(
         dict.fromkeys(
             [*counted(), *(each for each in listed if each.partition(":")[0] not in counted())]

@@ -13,7 +13,7 @@ from kerasect.model.answers import Choice
 from kerasect.model.outcomes import DEVICE_KINDS, FAULTY
 from kerasect.repairs import SUFFIX
 from kerasect.results.summary import Verdict
-from kerasect.scripts.faults import catalogue, headline
+from kerasect.scripts.faults import KnownFault, catalogue, headline
 
 Installed = Mapping[str, str | None]
 """Versions by project, and under `api` the Keras that the user's code imports."""
@@ -66,17 +66,22 @@ def uv_command(choice: Choice) -> str:
 
 
 def _verdict(label: str, same_keras: Sequence[Measured], replicas: Sequence[int]) -> Verdict | None:
-    """On this combination, or if it was not run there, with its Keras on another TensorFlow."""
+    """On this combination, or else with its Keras on another release of the backend."""
     for measured in same_keras:
         if (verdict := measured.worst(label, replicas)) and verdict.outcome != "broken":
             return verdict if evidence.is_attributable(label, measured) else None
     return None
 
 
+def _known_faults(labels: Sequence[str], m: Measured) -> list[KnownFault]:
+    found = (catalogue().fault_of(label, m.backend) for label in labels)
+    return list(dict.fromkeys(filter(None, found)))
+
+
 def _caveats(
     others: list[str], same_keras: Sequence[Measured], replicas: Sequence[int]
 ) -> list[str]:
-    faults = dict.fromkeys(filter(None, map(catalogue().fault_of, others)))
+    faults = _known_faults(others, same_keras[0])
     ordered = sorted(faults, key=lambda fault: not fault.silent)
     caveats = [headline(fault.title, fault.silent) for fault in ordered]
     for word, need in catalogue().needs.items():
@@ -97,7 +102,9 @@ def _choice(
     m: Measured, outcomes: dict[str, Known], same_keras: Sequence[Measured], replicas: Sequence[int]
 ) -> Choice:
     needed = {label for need in outcomes for label in evidence.labels_of(need)}
-    verdicts = {label: _verdict(label, same_keras, replicas) for label in evidence.watched()}
+    verdicts = {
+        label: _verdict(label, same_keras, replicas) for label in evidence.watched(m.backend)
+    }
     faulty = [label for label, verdict in verdicts.items() if verdict and verdict.outcome in FAULTY]
     others = [label for label in faulty if label not in needed]
     passes = [need for need, outcome in outcomes.items() if outcome == "pass"]
@@ -105,7 +112,7 @@ def _choice(
         need: outcome for need, outcome in outcomes.items() if outcome != "pass"
     }
     versions = {
-        "tensorflow": m.tensorflow,
+        m.backend: m.backend_version,
         "keras": str(m.keras or "").removesuffix(SUFFIX),
         "tf-keras": m.tf_keras,
     }
@@ -114,6 +121,8 @@ def _choice(
     requirements += sorted({bound for record in passing for bound in record.bounds})
     requirements += [line for need in passes for line in evidence.meaning(need).dependencies]
     env = {name: value for need in passes for name, value in evidence.meaning(need).env.items()}
+    if m.backend != "tensorflow":
+        env["KERAS_BACKEND"] = m.backend
     counts = replicas or sorted(
         {
             record.replicas
@@ -126,7 +135,7 @@ def _choice(
     why += [f"gives up {need} ({outcome})" for need, outcome in gives_up.items()]
     if whole := [label for label in others if ":" not in label]:
         why.append(f"still fails {', '.join(whole)}")
-    known = dict.fromkeys(filter(None, map(catalogue().fault_of, faulty)))
+    known = _known_faults(faulty, m)
     legacy = m.api == "tf-keras"
     return Choice(
         **{name: value for name, value in vars(m).items() if name != "verdicts"},
@@ -161,7 +170,7 @@ def _order(choice: Choice, near: Installed | None, for_features: bool) -> tuple[
 
 
 def _move(choice: Choice, installed: Installed) -> float:
-    """How far a choice is. TensorFlow is the harder one to change, since CUDA depends on it."""
+    """How far a choice is. The backend is the harder one to change, since CUDA depends on it."""
     api = installed.get("api") or "keras"
     own = evidence.distance(choice.own_version, installed.get(api)) if choice.api == api else 50
-    return own + 3 * evidence.distance(choice.tensorflow, installed.get("tensorflow"))
+    return own + 3 * evidence.distance(choice.backend_version, installed.get(choice.backend))

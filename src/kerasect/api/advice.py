@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from kerasect import projects
 from kerasect.advice import code, evidence
 from kerasect.advice import pin as choosing
-from kerasect.advice.check import AXES, Checker
+from kerasect.advice.check import AXES, WITH_KERAS, Checker
 from kerasect.advice.evidence import Measured
 from kerasect.api import stores
 from kerasect.api.requests import CheckRequest, PinRequest
@@ -22,24 +22,28 @@ from kerasect.errors import BadInput
 from kerasect.matrix import selectors
 from kerasect.model.answers import Check, Choice, OnProgress, Pin, Progress
 from kerasect.model.combination import Combination
-from kerasect.model.outcomes import FAULTY
+from kerasect.model.outcomes import BACKEND_TITLES, FAULTY, BackendName
 from kerasect.model.record import Record
 from kerasect.repairs import SUFFIX
 from kerasect.results import trust
+from kerasect.scripts import backend_choice
 from kerasect.text import version_order
 
 _PROJECT_FILES = ("uv.lock", "poetry.lock", "requirements.txt", "environment.yml", "pyproject.toml")
 
 
 def pin(request: PinRequest, progress: OnProgress) -> Pin:
-    records, needs = _records_and_needs(request, progress)
-    near = None
+    near, backends = None, request.backends
     if request.near is not None:
         pins = _read_pins(request.near)[0]
         near = {axis: pins.exact(axis) for axis in AXES}
+        backends = backends or (_backend_of(pins, (), progress),)
+    backends = backends or ("tensorflow",)
+    records, needs = _records_and_needs(request, backends[0], progress)
     ranked: list[Choice] = []
     for devices in evidence.device_kinds(records, request.devices):
-        candidates = _within(evidence.gather(records, devices), request)
+        each = (_within(evidence.gather(records, devices, name), request) for name in backends)
+        candidates = [measured for found in each for measured in found]
         # What failed on a more telling kind of device is not offered on the strength of a lesser.
         refuted = {c.label for c in ranked if set(c.gives_up.values()) & set(FAULTY)}
         lesser = choosing.rank(candidates, needs, request.replicas, near)
@@ -53,7 +57,10 @@ def pin(request: PinRequest, progress: OnProgress) -> Pin:
 
 def check(request: CheckRequest, progress: OnProgress) -> Check:
     pins, interpreter = _read_pins(request.file)
-    records, needs = _records_and_needs(request, progress)
+    if len(request.backend) > 1:
+        raise BadInput("check answers for one backend at a time.", "Run it once for each.")
+    backend = request.backend[0] if request.backend else _backend_of(pins, request.code, progress)
+    records, needs = _records_and_needs(request, backend, progress)
     uses = _read_code(request) if request.code else None
     if uses:
         needs += [word for word in uses.places if word != code.REPAIRS and word not in needs]
@@ -64,9 +71,10 @@ def check(request: CheckRequest, progress: OnProgress) -> Check:
                 request.api,
                 needs,
                 request.replicas,
-                evidence.gather(records, kind),
+                evidence.gather(records, kind, backend),
                 kind,
                 uses,
+                backend,
             ).from_results()
             for kind in evidence.device_kinds(records, request.devices)
         ]
@@ -76,11 +84,35 @@ def check(request: CheckRequest, progress: OnProgress) -> Check:
         raise BadInput(f"--live needs an environment, and {pins.name} is a file.", hint)
     from kerasect.api.run import measure_needs
 
-    own = Combination(api=request.api or "keras", interpreter=interpreter)
+    own = Combination(api=request.api or "keras", backend=backend, interpreter=interpreter)
     fresh = measure_needs(own, needs, request, progress)
-    known = evidence.gather(records, fresh[0].devices)
-    checker = Checker(pins, request.api, needs, request.replicas, known, fresh[0].devices, uses)
+    known = evidence.gather(records, fresh[0].devices, backend)
+    checker = Checker(
+        pins, request.api, needs, request.replicas, known, fresh[0].devices, uses, backend
+    )
     return checker.from_live(evidence.by_combination(r for r in fresh if not trust.is_impatient(r)))
+
+
+def _backend_of(pins: Pins, code: Sequence[str], progress: OnProgress) -> BackendName:
+    """The backend that a project's files choose, or else the only one that it installs."""
+    installed = [name for name in BACKEND_TITLES if name in (*pins.wanted, *pins.unreadable)]
+    places = [Path(written).expanduser() for written in code]
+    beside = Path(pins.name).parent
+    if installed != ["tensorflow"] and beside.resolve() != Path.home():
+        places += [Path(pins.name), beside]
+    chosen = backend_choice.in_project(places)
+    if len(chosen) == 1:
+        ((backend, file),) = chosen.items()
+        why = f"as {file} sets"
+    else:
+        backend, why = (installed or ["tensorflow"])[0], "for want of --backend"
+        why = "the only one that is listed" if len(installed) == 1 and not chosen else why
+    if backend != "tensorflow" or len({*installed, *chosen}) > 1:
+        progress(Progress("remark", f"backend: {backend}, {why}"))
+    if (shells := os.environ.get("KERAS_BACKEND", backend)) != backend:
+        way_out = f"; pass --backend {shells} to use it" if shells in BACKEND_TITLES else ""
+        progress(Progress("remark", f"KERAS_BACKEND={shells} in your shell is ignored{way_out}."))
+    return backend
 
 
 def _read_code(request: CheckRequest) -> code.Uses:
@@ -94,13 +126,13 @@ def _read_code(request: CheckRequest) -> code.Uses:
 
 
 def _records_and_needs(
-    request: PinRequest | CheckRequest, progress: OnProgress
+    request: PinRequest | CheckRequest, backend: BackendName, progress: OnProgress
 ) -> tuple[list[Record], list[str]]:
     records = [
         r for store in stores.shipped_and_own(request.results, progress) for r in store.records
     ]
     return records, evidence.needs(
-        None if request.need is None else ",".join(request.need), records
+        None if request.need is None else ",".join(request.need), records, backend
     )
 
 
@@ -110,6 +142,10 @@ def _within(candidates: list[Measured], request: PinRequest) -> list[Measured]:
         candidates = [m for m in candidates if m.api == "keras"]
     for axis, values in request.axes.items():
         words = {value.text.lower() for value in values}
+        if axis in BACKEND_TITLES:
+            if any(m.backend != axis for m in candidates):
+                continue
+            axis = "backend_version"
         if axis == "python":
             words = {".".join(selectors.python_version(word).split(".")[:2]) for word in words}
         newest = max(
@@ -137,7 +173,12 @@ def _verify(
 
     keras = choice.keras and choice.keras.removesuffix(SUFFIX)
     combination = Combination(
-        keras, choice.tensorflow, choice.tf_keras, choice.api, python=choice.python
+        keras,
+        choice.backend_version,
+        choice.tf_keras,
+        choice.api,
+        choice.backend,
+        python=choice.python,
     )
     if keras and keras != choice.keras:
         combination = combination.with_source(sources.repaired(keras))
@@ -160,7 +201,7 @@ def _read_pins(written: str | None) -> tuple[Pins, str | None]:
         if interpreter is None and not place.is_file():
             continue
         pins = _installed(str(interpreter), str(place)) if interpreter else pin_files.read(place)
-        if (written and place == places[0]) or {*AXES} & pins.wanted.keys():
+        if (written and place == places[0]) or {*WITH_KERAS} & pins.wanted.keys():
             return pins, str(interpreter) if interpreter else None
     raise BadInput(
         f"Found no keras or tensorflow in {written or 'this environment or folder'}.",

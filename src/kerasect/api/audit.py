@@ -51,6 +51,11 @@ def audit(request: AuditRequest, progress: OnProgress) -> Audit:
         raise BadInput(
             "An audit takes a plain training script, and a fixed seed.", "Use `kerasect run`."
         )
+    if others := {*(request.backends or [script.backend])} - {"tensorflow", None}:
+        raise BadInput(
+            "An audit compares runs under TensorFlow's MirroredStrategy.",
+            f"For another backend, try `kerasect run --backend {others.pop()} --probe parity`.",
+        )
     with session.opened(request, progress) as opened:
         combination, devices = _versions(request, opened), opened.devices([replicas])
 
@@ -91,7 +96,7 @@ def _versions(request: AuditRequest, opened: session.Session) -> Combination:
         opened.progress(Progress("remark", "Auditing the newest Keras; name yours with --keras."))
     if asked.backend_version or not on_keras_3:
         return asked
-    choices = fixed_versions.usual_backends(asked.backend, opened.lookup)
+    choices = fixed_versions.usual_tensorflows(opened.lookup)
     return replace(asked, backend_version=choices[0], may_force=True)
 
 

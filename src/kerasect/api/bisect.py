@@ -27,7 +27,7 @@ from kerasect.model.answers import Bisection, OnProgress
 from kerasect.model.cell import Cell
 from kerasect.privacy import Scrubber
 from kerasect.report.bisection import as_comment
-from kerasect.scripts import load
+from kerasect.scripts import backend_choice, load
 from kerasect.text import as_flags, digest
 
 
@@ -42,13 +42,16 @@ def bisect(request: BisectRequest, progress: OnProgress) -> Bisection:
         raise BadInput(f"{probe.name} has no main variant.", hint)
     if project.name == "tf-keras":
         request = replace(request, api=request.api or "tf-keras", tf_keras=("match",))
+    elif project.name in ("jax", "torch") and not request.backends and not probe.backend:
+        request = replace(request, backend=(backend_choice.named(project.name),))
     counts = request.replicas or (2,)
     with session.opened(request, progress) as opened:
-        held = session.one_combination(request, opened.lookup)
+        held = session.one_combination(request, opened.lookup, probe.backend)
         if project.name == "keras" and held.api == "tf-keras" and not files:
             hint = "Add --package tf-keras, or --api keras."
             raise BadInput("On tf-keras, the probe never imports Keras.", hint)
-        cell = opened.cells(held, [(probe, variants)], opened.devices(counts), counts)[0]
+        devices = opened.devices(counts, held.backend)
+        cell = opened.cells(held, [(probe, variants)], devices, counts)[0]
         policy = Policy(_width(opened, cell), request.flaky, request.confidence, request.max_runs)
         target = Target(opened.measurer, opened.lookup, cell, project, policy, progress)
         question = Question(request.good, request.bad, request.all, request.hunks)
@@ -90,8 +93,7 @@ def _width(opened: session.Session, cell: Cell) -> int:
     executor = opened.measurer.executor
     if not cell.on_gpu or opened.request.scheduler:
         return executor.width
-    each = cell.replicas if cell.devices == "gpu" else 1
-    return min(executor.width, max(1, len(executor.machine.gpus) // each))
+    return min(executor.width, max(1, len(executor.machine.gpus) // cell.cards))
 
 
 def _answer(request: BisectRequest, draft: Draft, target: Target, cell: Cell) -> Bisection:
@@ -117,6 +119,7 @@ def _answer(request: BisectRequest, draft: Draft, target: Target, cell: Cell) ->
         shortfall=used.shortfall if used else None,
         probe=cell.label,
         built_in=cell.probe.built_in,
+        backend=cell.combination.backend,
         devices=used.devices if used else cell.devices,
         replicas=used.replicas if used else cell.replicas,
         devices_asked=cell.devices,
@@ -130,7 +133,9 @@ def _answer(request: BisectRequest, draft: Draft, target: Target, cell: Cell) ->
 def _flags(request: BisectRequest, draft: Draft, cell: Cell) -> list[str]:
     """Every option of the search that can change its answer, and the backend that it chose."""
     flags: dict[str, object] = {axis: ",".join(getattr(request, axis)) for axis in request.axes}
-    flags["tensorflow"] = flags["tensorflow"] or draft.held.get("tensorflow")
+    backend = cell.combination.backend
+    flags["backend"] = backend if backend != "tensorflow" or cell.probe.backend else None
+    flags[backend] = flags[backend] or draft.held.get(backend)
     flags[projects.name_of(request.package).replace("-", "_")] = None
     usual = BisectRequest()
     for name in (

@@ -13,7 +13,7 @@ from kerasect.bisection.target import Target
 from kerasect.errors import BadInput
 from kerasect.matrix.suites import FIRST_PROBES
 from kerasect.model.answers import OnProgress
-from kerasect.model.outcomes import DeviceKind
+from kerasect.model.outcomes import BackendName, DeviceKind
 from kerasect.model.point import point_of
 from kerasect.projects.keras import KERAS
 from kerasect.scripts import load
@@ -26,7 +26,8 @@ class Diff:
     """The answer of `diff`."""
 
     comparisons: list[Comparison]
-    tensorflow: str | None
+    backend: BackendName
+    backend_version: str | None
     devices: DeviceKind
 
     def named(self, change: str) -> list[str]:
@@ -54,6 +55,9 @@ def diff(request: DiffRequest, progress: OnProgress) -> Diff:
     options = session.script_options(request, progress)
     names = session.probe_names(request.probe) or _DEFAULT_PROBES
     probes = [each for name in names for each in load.with_its_tests(name, options)]
+    chosen = {probe.backend for probe, _ in probes} - {None}
+    if len(chosen) > 1 and not request.backend:
+        raise BadInput("The probes choose different backends.", "Run each alone, or add --backend.")
     counts = request.replicas or (2,)
     comparisons = []
     with session.opened(request, progress) as opened:
@@ -63,7 +67,10 @@ def diff(request: DiffRequest, progress: OnProgress) -> Diff:
         if before == after:
             raise BadInput("A and B are the same.", "Name two different versions, or add --patch.")
         ends = point_of(before), point_of(after)
-        held, devices = session.one_combination(request, lookup), opened.devices(counts)
+        held = session.one_combination(request, lookup, next(iter(chosen), None))
+        devices = opened.devices(counts, held.backend)
+        if not request.probe:
+            probes = [each for each in probes if each[0].about.runs_on(held.backend)]
         for cell in opened.cells(held, probes, devices, counts):
             target = Target(
                 opened.measurer, lookup, replace(cell, combination=held), KERAS, policy, progress
@@ -71,4 +78,4 @@ def diff(request: DiffRequest, progress: OnProgress) -> Diff:
             fixed_versions.hold(target, ends)
             held = replace(target.cell.combination, preferences=())
             comparisons.append(compare(target, *ends, request.repeat))
-    return Diff(comparisons, held.backend_version, devices)
+    return Diff(comparisons, held.backend, held.backend_version, devices)

@@ -75,7 +75,8 @@ def _index() -> Row:
         newest = Index(refresh=True).releases("keras")[-1].version
     except Unavailable as problem:
         return ("index", "error", f"{problem.message} {problem.hint}")
-    chosen = "pip's index, as uv has none set" if settings.from_pip else "uv's index"
+    from_pip = "UV_DEFAULT_INDEX" in settings.from_pip
+    chosen = "pip's index, as uv has none set" if from_pip else "uv's index"
     return ("index", "ok", f"{chosen}; the newest Keras is {newest}")
 
 

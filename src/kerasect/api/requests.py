@@ -12,8 +12,9 @@ from typing import Any, Self, get_args
 
 from kerasect.errors import BadInput, suggest
 from kerasect.matrix import selectors, suites
-from kerasect.model.outcomes import Api, DeviceChoice
+from kerasect.model.outcomes import BACKEND_TITLES, Api, BackendName, DeviceChoice
 from kerasect.model.record import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
+from kerasect.scripts import backend_choice
 
 Words = tuple[str, ...]
 _ALIASES = {"with": "requirements", "with_": "requirements"}
@@ -57,6 +58,7 @@ class OnDevices(Request):
     """Which Keras the code imports, and on which devices."""
 
     api: Api | None = None
+    backend: tuple[BackendName, ...] = ()
     devices: DeviceChoice = "auto"
     replicas: tuple[int, ...] = ()
 
@@ -68,7 +70,20 @@ class OnVersions(OnDevices):
     keras: Words = ()
     tensorflow: Words = ()
     tf_keras: Words = ()
+    jax: Words = ()
+    torch: Words = ()
     python: Words = ()
+
+    def __post_init__(self) -> None:
+        for name in ("jax", "torch"):
+            if getattr(self, name) and self.backend and name not in self.backend:
+                hint = f"Add it to --backend, or install it beside with --with {name}==VERSION."
+                raise BadInput(f"--{name} names a backend that --backend does not.", hint)
+
+    @property
+    def backends(self) -> tuple[BackendName, ...]:
+        """Those that the flags ask for, by name or by release."""
+        return self.backend or tuple(name for name in BACKEND_TITLES if getattr(self, name))
 
     @property
     def axes(self) -> dict[str, tuple[suites.Value, ...]]:
@@ -112,6 +127,20 @@ class Measuring(Installing, Running):
     yes: bool = False
     confirm: Callable[[str], bool] | None = None
     """Without `yes`, it is asked whether downloaded code may run."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, object]) -> Self:
+        """`--env KERAS_BACKEND=jax` is another way to write `--backend jax`."""
+        request = super().of(options)
+        for written in request.env:
+            name, given, value = written.partition("=")
+            value = value if given else os.environ.get(name, "")
+            if name == "KERAS_BACKEND" and value in BACKEND_TITLES:
+                if request.backend not in ((), (value,)):
+                    raise BadInput(f"--env {written} and --backend disagree.", "Give only one.")
+                rest = tuple(each for each in request.env if each != written)
+                request = dataclasses.replace(request, env=rest, backend=_backends(name, value))
+        return request
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,6 +248,12 @@ def _counts(name: str, value: object) -> tuple[int, ...]:
     return tuple(dict.fromkeys(map(suites.replica_count, parts)))
 
 
+def _backends(name: str, value: object) -> tuple[BackendName, ...]:
+    words = _words(name, value)
+    parts = selectors.split(",".join(words)) or words
+    return tuple(dict.fromkeys(map(backend_choice.named, parts)))
+
+
 def _number(kind: Callable[[str], float]) -> Callable[[str, object], float]:
     def read(name: str, value: object) -> float:
         least, most = _RANGES[name]
@@ -249,6 +284,7 @@ _READERS: dict[str, Callable[[str, Any], object]] = {
     "Path": lambda name, value: Path(_text(name, value)).expanduser(),
     "Words": _words,
     "tuple[int, ...]": _counts,
+    "tuple[BackendName, ...]": _backends,
     "int": _number(int),
     "float": _number(float),
     "bool": _one_of(True, False),

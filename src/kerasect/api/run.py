@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kerasect.advice.evidence import labels_of
 from kerasect.api import bisect, selection, session, stores
 from kerasect.api.requests import BisectRequest, Measuring, Running, RunRequest
 from kerasect.errors import BadInput, Error, Unavailable
+from kerasect.matrix import suites
 from kerasect.model.answers import Bisection, OnProgress, Progress
 from kerasect.model.cell import Cell
 from kerasect.model.combination import Combination
@@ -64,6 +65,7 @@ def run(request: RunRequest, progress: OnProgress) -> Run:
             plans = {k: p for k, p in plans.items() if p.cell.id(p.lock).on_any_python not in held}
         wanted = [] if request.dry_run else list(plans.values())
         records = attempts(opened, wanted, request.repeat, request.again)
+        plans = {plan.key: plan for plan in plans.values()}  # Some may have gained TensorFlow.
         known = {key: measurer.known(plan) for key, plan in plans.items()}
     done = Run(measurer.store, list(plans.values()), known, records, measurer.runs)
     changes = [] if done.exit_code else comparison.changes(baseline, records)
@@ -107,9 +109,13 @@ def measure_needs(
     counts = request.replicas or [2]
     probes = [load.load(label, load.Options()) for need in needs for label in labels_of(need)]
     with session.opened(request, progress) as opened:
-        plans = opened.measurer.plan(
-            opened.cells(combination, probes, opened.devices(counts), counts)
-        )
+        devices, cells = opened.devices(counts, combination.backend), []
+        for probe, variants in probes:
+            asked, own = combination, probe.backend or combination.backend
+            if own != asked.backend and asked.api == "keras":
+                asked = replace(asked, backend=own, backend_version=None)
+            cells += opened.cells(asked, [(probe, variants)], devices, counts)
+        plans = opened.measurer.plan(cells)
         # A user's environment can be edited without its versions changing.
         records = attempts(opened, plans, again=bool(combination.interpreter))
     for record in records:
@@ -125,20 +131,17 @@ def _bisection_of(
 ) -> BisectRequest | None:
     """The bisection that explains a change, under all the options of the run that found it."""
     own = after.api.replace("-", "_")
-    moved = next((a for a in (own, "tensorflow") if getattr(before, a) != getattr(after, a)), None)
+    axes = {own: own, after.backend: "backend_version"}
+    moved = next((a for a, f in axes.items() if getattr(before, f) != getattr(after, f)), None)
     if not moved or after.commit:
         return None
     good, bad = sorted((before, after), key=lambda record: record.outcome != "pass")
     options = {each.name: getattr(request, each.name) for each in dataclasses.fields(Measuring)}
-    held = {"keras": ["tensorflow"], "tf_keras": [], "tensorflow": [own]}[moved]
-    options |= {
-        "keras": None,
-        "tensorflow": None,
-        "tf_keras": None,
-        "python": cell.combination.python,
-    }
-    options |= {axis: getattr(after, axis) for axis in held}
-    options |= {"package": moved, "good": getattr(good, moved), "bad": getattr(bad, moved)}
+    held = [] if moved == "tf_keras" else [axis for axis in axes if axis != moved]
+    options |= dict.fromkeys(suites.AXES) | {"python": cell.combination.python}
+    options |= {axis: getattr(after, axes[axis]) for axis in held}
+    options |= {"good": getattr(good, axes[moved]), "bad": getattr(bad, axes[moved])}
+    options |= {"package": moved, "backend": after.backend}
     options |= {
         "probe": cell.spelling,
         "api": after.api,

@@ -12,23 +12,23 @@ from pathlib import Path
 from kerasect.api.requests import RunRequest
 from kerasect.api.session import Session, probe_names, script_options
 from kerasect.api.session import block as block_of
+from kerasect.backends import BACKENDS
 from kerasect.errors import BadInput, suggest
 from kerasect.matrix import expand, suites
 from kerasect.matrix.suites import Block, Value
 from kerasect.model.cell import Cell
 from kerasect.model.combination import Combination
+from kerasect.model.outcomes import BackendName
 from kerasect.model.probe import Probe
 from kerasect.scripts import load
-
-DEFAULT_REPLICAS = (2, 4)
 
 
 def blocks(request: RunRequest) -> list[Block]:
     flags = block_of(request)
-    if not (request.matrix or request.suite) and (
-        flags.keras or flags.tensorflow or flags.tf_keras
-    ):
+    named = flags.keras or flags.tensorflow or flags.tf_keras or flags.jax or flags.torch
+    if named and not (request.matrix or request.suite):
         return [flags]
+    listed = suites.load(request.matrix or suites.default_file(), request.suite)
     return [
         replace(
             block,
@@ -37,15 +37,34 @@ def blocks(request: RunRequest) -> list[Block]:
             as_of=flags.as_of or block.as_of,
             force=flags.force or block.force,
         )
-        for block in suites.load(request.matrix or suites.default_file(), request.suite)
+        for whole in listed
+        for block in _on_backends(whole, flags, request.backends)
     ]
+
+
+def _on_backends(block: Block, flags: Block, asked: tuple[BackendName, ...]) -> list[Block]:
+    """The flags filter a block that names its backends. Any other block is run on theirs."""
+    if not asked:
+        return [block]
+    if block.backend or block.jax or block.torch:
+        kept = tuple(name for name in block.backends() if name in asked)
+        return [replace(block, backend=kept)] if kept else []
+    others = tuple(name for name in asked if name != "tensorflow")
+    own = replace(block, backend=flags.backend and ("tensorflow",))
+    moved = replace(block, backend=others, jax=flags.jax, torch=flags.torch, tensorflow=())
+    # A block that names only TensorFlow is about the Keras that comes with it.
+    movable = others and (block.keras or not block.tensorflow)
+    return [own] * ("tensorflow" in asked) + [moved] * bool(movable)
 
 
 def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cell]:
     options = script_options(request, session.progress)
     counts = request.replicas
-    usual = [count for block in asked for count in block.replicas or DEFAULT_REPLICAS]
-    devices = session.devices(counts or usual)
+    usual = [
+        count
+        for block in asked
+        for count in block.replicas or BACKENDS[block.backends()[0]].usual_replicas
+    ]
     names: dict[str, str] = {}
 
     @functools.cache
@@ -64,22 +83,24 @@ def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cel
             probe_named(*each)
             for each in given or [(value, block.folder) for value in block.probes]
         ]
-        combinations = expand.combinations(block, session.lookup)
-        listed += [combination.name for combination in combinations]
-        for combination in filter(functools.partial(_selected, request), combinations):
-            if request.patch:
-                combination = patched(combination, request.patch, session)
-            for probe, variants in probes:
-                usual = list(block.replicas or (DEFAULT_REPLICAS if probe.uses_kit else (2,)))
-                for cell in session.cells(
-                    combination, [(probe, variants)], devices, counts or usual
-                ):
-                    found.setdefault((combination, probe.hash, cell.variant, cell.replicas), cell)
-            expand.require_few_cells(len(found))
+        for scripts in dict.fromkeys(probe.backend for probe, _ in probes):
+            combinations = expand.combinations(block, session.lookup, scripts)
+            listed += [combination.name for combination in combinations]
+            for combination in filter(functools.partial(_selected, request), combinations):
+                if request.patch:
+                    combination = patched(combination, request.patch, session)
+                devices = session.devices(counts or usual, combination.backend)
+                for each in (pair for pair in probes if pair[0].backend == scripts):
+                    wanted = counts or block.replicas or _usual_replicas(each[0], combination)
+                    for cell in session.cells(combination, [each], devices, wanted):
+                        key = (combination, cell.probe.hash, cell.variant, cell.replicas)
+                        found.setdefault(key, cell)
+                expand.require_few_cells(len(found))
     if not found:
         raise BadInput(
             "No combination is selected.",
-            suggest(request.only or "", listed) or "Check the exclusions.",
+            suggest(request.only or "", listed)
+            or "Check the exclusions. Keras 2 and tf-keras run only on TensorFlow.",
         )
     # A pair that one block forces is not also listed as unresolvable for another.
     forced = {
@@ -89,6 +110,10 @@ def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cel
     }
     kept = [cell for key, cell in found.items() if key not in forced]
     return _shard(kept, request.shard) if request.shard else kept
+
+
+def _usual_replicas(probe: Probe, combination: Combination) -> tuple[int, ...]:
+    return BACKENDS[combination.backend].usual_replicas if probe.uses_kit else (2,)
 
 
 def patched(combination: Combination, patch: Path, session: Session) -> Combination:

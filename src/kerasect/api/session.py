@@ -6,22 +6,25 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from kerasect import places, projects
 from kerasect.api import stores
-from kerasect.api.requests import Installing, Measuring, Running
+from kerasect.api.requests import Installing, Measuring, OnDevices, Running
+from kerasect.backends import BACKENDS
 from kerasect.environments import cache
 from kerasect.environments.git import RepositoryChoice
 from kerasect.environments.index import Index
-from kerasect.errors import BadInput
+from kerasect.errors import BadInput, Unavailable
 from kerasect.matrix import suites
 from kerasect.matrix.expand import VersionLookup, combinations
 from kerasect.matrix.suites import Block, Value
 from kerasect.model.answers import OnProgress, Progress
 from kerasect.model.cell import Cell, Limits
 from kerasect.model.combination import Combination
-from kerasect.model.outcomes import DEVICE_KINDS, DeviceKind
+from kerasect.model.machine import Machine
+from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS, BackendName, DeviceKind
 from kerasect.model.probe import Probe
 from kerasect.running.executors import Executor, Local
 from kerasect.running.measurer import Measurer
@@ -36,13 +39,18 @@ class Session:
     measurer: Measurer
     lookup: VersionLookup
     progress: OnProgress
+    _said: set[str] = field(default_factory=set)
 
-    def devices(self, replicas: Sequence[int]) -> DeviceKind:
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.progress(Progress("remark", text))
+
+    def devices(self, replicas: Sequence[int], backend: BackendName = "tensorflow") -> DeviceKind:
         machine = self.measurer.executor.machine
-        kind = machine.choose(self.request.devices, replicas)
+        kind, why = choose_devices(machine, self.request, replicas, backend)
         if self.request.devices == "auto":
-            why = machine.why_no_gpu or machine.model(kind)
-            self.progress(Progress("remark", f"devices: {DEVICE_KINDS[kind]} ({why})"))
+            self.say_once(f"devices: {DEVICE_KINDS[kind]} ({why})")
         return kind
 
     def cells(
@@ -52,12 +60,50 @@ class Session:
         devices: DeviceKind,
         counts: Sequence[int],
     ) -> list[Cell]:
+        for probe, _ in probes:
+            self._explain_backend(combination, probe)
         return [
-            Cell(combination, probe, variant, devices, count, self.request.isolated)
+            self._fitted(Cell(combination, probe, variant, devices, count, self.request.isolated))
             for probe, variants in probes
             for variant in variants
             for count in counts
         ]
+
+    def _fitted(self, cell: Cell) -> Cell:
+        """With `auto`, move a cell that its devices could not serve to ones that can."""
+        if self.request.devices != "auto":
+            return cell
+        cards, backend = len(self.measurer.executor.machine.gpus), cell.combination.backend
+        if cell.cards > cards >= cell.replicas:  # The script names more GPUs than there are.
+            cell = replace(cell, devices="logical-gpu")
+        several = cell.device_count > 1 and (cell.probe.uses_kit or cell.probe.gpus_named > 1)
+        if cell.devices == "logical-gpu" and several and not BACKENDS[backend].splits_a_gpu:
+            self.say_once(f"{BACKEND_TITLES[backend]} cannot split a GPU; logical CPUs are used.")
+            return replace(cell, devices="logical-cpu")
+        return cell
+
+    def _explain_backend(self, combination: Combination, probe: Probe) -> None:
+        shells, used = os.environ.get("KERAS_BACKEND"), self.request.backend
+        if shells and shells not in (*used, combination.backend):
+            way_out = f"; pass --backend {shells} to use it" if shells in BACKENDS else ""
+            self.say_once(f"KERAS_BACKEND={shells} in your shell is ignored{way_out}.")
+        if used and probe.backend and probe.backend != combination.backend:
+            self.say_once(f"{probe.name} chooses {probe.backend}; --backend overrules that.")
+
+
+def choose_devices(
+    machine: Machine, request: OnDevices, replicas: Sequence[int], backend: BackendName
+) -> tuple[DeviceKind, str]:
+    """The kind of device to run on, and why."""
+    installs = not getattr(request, "live", False)
+    if machine.gpus and installs and not BACKENDS[backend].has_gpu_wheels(machine.platform):
+        why = f"{BACKEND_TITLES[backend]} has no GPU wheels for {machine.platform}"
+        if request.devices not in ("auto", "logical-cpu"):
+            hint = "Use --devices logical-cpu, or `kerasect check --live` in your own environment."
+            raise Unavailable(f"{why}.", hint)
+        return "logical-cpu", why
+    kind = machine.choose(request.devices, replicas)
+    return kind, str(machine.why_no_gpu or machine.model(kind))
 
 
 @contextlib.contextmanager
@@ -77,7 +123,7 @@ def opened(request: Running, progress: OnProgress) -> Iterator[Session]:
         else:
             executor = Local(limits, request.jobs, installing.refresh)
         stack.callback(executor.close)
-        yield Session(request, Measurer(store, executor, limits), lookup, progress)
+        yield Session(request, Measurer(store, executor, limits, progress), lookup, progress)
 
 
 def version_lookup(request: Installing, stack: contextlib.ExitStack) -> VersionLookup:
@@ -91,8 +137,10 @@ def block(request: Installing) -> Block:
     words = [value.text.lower() for value in axes["tf_keras"]]
     if request.api == "tf-keras" and (not words or "none" in words):
         axes["tf_keras"] = (Value("match"),)
+    named: dict[str, Any] = {**axes}
     return Block(
-        *(axes["keras"], axes["tensorflow"], axes["tf_keras"], axes["python"]),
+        **named,
+        backend=request.backend,
         api=request.api,
         constraints=tuple(map(suites.requirement, request.constraint)),
         as_of=suites.iso_date(request.as_of) if request.as_of else None,
@@ -100,10 +148,14 @@ def block(request: Installing) -> Block:
     )
 
 
-def one_combination(request: Installing, lookup: VersionLookup) -> Combination:
-    found = combinations(block(request), lookup)
+def one_combination(
+    request: Installing, lookup: VersionLookup, scripts: BackendName | None = None
+) -> Combination:
+    found = combinations(block(request), lookup, scripts)
     if len(found) > 1:
         raise BadInput(f"The version flags name {len(found)} combinations.", "Give one of each.")
+    if not found:
+        raise BadInput("Keras 2 and tf-keras run only on TensorFlow.", "Name a Keras 3 release.")
     return found[0]
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from kerasect.api import session
 from kerasect.api.requests import Installing
-from kerasect.environments import build, cache
+from kerasect.environments import build, cache, downloads
 from kerasect.environments.checkout import DoesNotBuild
 from kerasect.environments.locks import Locks
 from kerasect.errors import BadInput
@@ -22,18 +22,19 @@ from kerasect.running import devices, variables
 def entered(request: Installing, progress: OnProgress) -> Iterator[dict[str, str]]:
     """Build the copy, and yield the environment variables that lead into it."""
     machine = devices.discover()
-    gpus = (
-        ()
-        if machine.choose(request.devices, request.replicas or [1]) == "logical-cpu"
-        else machine.gpus
-    )
     with contextlib.ExitStack() as stack:
         asked = session.one_combination(request, session.version_lookup(request, stack))
+        kind, _ = session.choose_devices(machine, request, request.replicas or [1], asked.backend)
+        gpus = () if kind == "logical-cpu" else machine.gpus
+        named = asked.may_add_tensorflow and asked.tensorflow
+        asked = replace(asked, needs_tensorflow=bool(named))
         asked = replace(asked, requirements=tuple(map(suites.requirement, request.requirements)))
         lock = Locks(bool(gpus), request.refresh).get(asked)
         if lock.conflict:
             hint = "--force installs them anyway."
             raise BadInput(f"These versions cannot be installed together: {lock.conflict}", hint)
+        if not gpus and (large := downloads.warning(lock)):
+            progress(Progress("remark", large))
         scratch = stack.enter_context(cache.scratch())
         try:
             environment = build.fill(scratch / "environment", lock)

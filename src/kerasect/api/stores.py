@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
@@ -11,8 +12,9 @@ from kerasect.api.requests import ShowRequest
 from kerasect.errors import BadInput
 from kerasect.matrix import selectors
 from kerasect.model.answers import OnProgress, Progress
+from kerasect.model.outcomes import BACKEND_TITLES
 from kerasect.model.record import Record
-from kerasect.results import merge, summary
+from kerasect.results import archive, merge, summary
 from kerasect.results.store import Store
 
 
@@ -40,9 +42,15 @@ def merged(
     sources: Sequence[Path], into: Path | None, compact: bool, progress: OnProgress
 ) -> tuple[Store, int]:
     """Return the folder that was added to, and how many records it gained."""
-    opened = [existing(folder, progress) for folder in sources]
-    target = store_at(into or places.user_results(), progress)
-    return target, merge.merge(opened, target, compact)
+    with tempfile.TemporaryDirectory(prefix="kerasect-") as scratch:
+        opened = []
+        for number, source in enumerate(sources):
+            folder = Path(scratch, str(number)) if source.is_file() else source
+            if source.is_file():
+                archive.unpack(source, folder)
+            opened.append(existing(folder, progress))
+        target = store_at(into or places.user_results(), progress)
+        return target, merge.merge(opened, target, compact)
 
 
 def report(results: Path | None, out: Path | None, progress: OnProgress) -> tuple[Path, list[str]]:
@@ -83,12 +91,16 @@ def _matches(record: Record, request: ShowRequest) -> bool:
         ):
             return False
     for axis, values in request.axes.items():
-        if values and not any(selectors.names(v.text, getattr(record, axis)) for v in values):
+        if axis in BACKEND_TITLES and axis != record.backend:
+            continue
+        version = record.backend_version if axis == record.backend else getattr(record, axis)
+        if values and not any(selectors.names(value.text, version) for value in values):
             return False
     api = request.api or ("keras" if request.keras and not request.tf_keras else record.api)
     on_devices = request.devices in ("auto", record.devices)
     return (
         api == record.api
+        and record.backend in (request.backends or [record.backend])
         and on_devices
         and record.replicas in (request.replicas or [record.replicas])
     )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Protocol
+
+from packaging.version import Version
 
 from kerasect.model.combination import Lock
 from kerasect.model.outcomes import Api
@@ -11,7 +14,10 @@ from kerasect.model.outcomes import Api
 class Backend(Protocol):
     """One of the libraries that Keras computes with."""
 
-    title: str
+    splits_a_gpu: bool
+    """Whether it can make several logical devices of one GPU."""
+    usual_replicas: tuple[int, ...]
+    """The counts at which `run` tries a built-in probe."""
     health_check: bytes
     """A script that imports it with Keras and runs one operation."""
     slow_to_compile: tuple[str, ...]
@@ -23,17 +29,26 @@ class Backend(Protocol):
     def bounds(self, version: str) -> list[str]:
         """Requirements that a release needs and does not declare."""
 
-    def for_keras_3(self, releases: list[str]) -> list[str]:
-        """Those of its releases that run Keras 3, with the usual one first."""
+    def usual(self, builds: Mapping[str, str], keras_date: str, gpu: bool) -> list[str]:
+        """The constraints under which to choose it, when no release is named.
 
-    def variables(self, api: Api) -> dict[str, str]:
+        `builds` has the date of each version on the index, in version order.
+        """
+
+    def has_gpu_wheels(self, platform: str) -> bool:
+        """Whether the index has a build of it for NVIDIA GPUs on this platform."""
+
+    def variables(self, api: Api, gpu: bool) -> dict[str, str]:
         """The environment variables that select it and keep it safe to fork."""
-
-    def device_settings(self, script: str) -> dict[str, object]:
-        """What its part inside the probe must know of a script's own use of devices."""
 
     def imports_alone(self, lock: Lock) -> bool:
         """Whether a fork server can import it once, and add each Keras afterwards."""
 
-    def is_machine_fault(self, message: str) -> bool:
-        """Whether an exception's message tells of the machine, and not of the code."""
+
+def of_its_time(name: str, builds: Mapping[str, str], keras_date: str) -> list[str]:
+    """A bound that leaves out the minor releases which began after that Keras came out."""
+    earlier = [Version(version) for version, date in builds.items() if "" < date <= keras_date]
+    if not earlier:
+        return []
+    major, minor = max(earlier).major, max(earlier).minor
+    return [f"{name}<{major}.{minor + 1}"]

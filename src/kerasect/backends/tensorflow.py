@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import platform
-import re
 import sys
+from collections.abc import Mapping
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -23,7 +23,8 @@ _FIRST_WITH_KERAS_3 = Version("2.16.dev0")
 class TensorFlow:
     """The `Backend` for TensorFlow, under Keras 3, Keras 2 or tf-keras."""
 
-    title = "TensorFlow"
+    splits_a_gpu = True
+    usual_replicas: tuple[int, ...] = (2, 4)
     health_check = (
         b"import tensorflow as tf\nimport keras\n\n"
         b"assert float(keras.activations.relu(tf.constant(1.0) + 1)) == 2\n"
@@ -43,28 +44,25 @@ class TensorFlow:
     def bounds(self, version: str) -> list[str]:
         return ["numpy<2"] if version in SpecifierSet("<2.14.1") else []
 
-    def for_keras_3(self, releases: list[str]) -> list[str]:
-        fit = [version for version in releases if Version(version) >= _FIRST_WITH_KERAS_3]
-        fit = fit or releases
-        return [version for version in dict.fromkeys([_USUAL, fit[-1], *fit]) if version in fit]
+    def usual(self, builds: Mapping[str, str], keras_date: str, gpu: bool) -> list[str]:
+        return []  # Each release declares the Keras that it runs.
 
-    def variables(self, api: Api) -> dict[str, str]:
-        return {
-            "TF_USE_LEGACY_KERAS": "1" if api == "tf-keras" else "",
-            "TF_CPP_MIN_LOG_LEVEL": "1",
-        }
+    def has_gpu_wheels(self, platform: str) -> bool:
+        return platform == "linux-x86_64"
 
-    def device_settings(self, script: str) -> dict[str, object]:
-        numbers = [int(number) for number in re.findall(r"(?i)gpu:(\d{1,2})\b", script)]
-        return {
-            "gpus_named": max(numbers, default=-1) + 1,
-            "mentions_gpu": bool(re.search(r"(?i)gpu|nccl|HierarchicalCopy", script)),
-            "configures_gpu": bool(re.search(r"memory_growth|device_configuration", script)),
-        }
+    def variables(self, api: Api, gpu: bool) -> dict[str, str]:
+        return {"TF_USE_LEGACY_KERAS": "1" if api == "tf-keras" else ""}
 
     def imports_alone(self, lock: Lock) -> bool:
         keras, own = (version_order(lock.version(name))[0] for name in ("keras", "tensorflow"))
         return keras.major >= 3 and own >= _FIRST_WITH_KERAS_3
 
-    def is_machine_fault(self, message: str) -> bool:
-        return "CUDA_ERROR_OUT_OF_MEMORY" in message
+
+def for_keras_3(releases: list[str]) -> list[str]:
+    """Those of its releases that run Keras 3, with the usual one first."""
+    fit = [version for version in releases if runs_keras_3(version)] or releases
+    return [version for version in dict.fromkeys([_USUAL, fit[-1], *fit]) if version in fit]
+
+
+def runs_keras_3(version: str) -> bool:
+    return Version(version) >= _FIRST_WITH_KERAS_3

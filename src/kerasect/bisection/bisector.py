@@ -92,17 +92,18 @@ class Bisector:
 
     def _require_runnable(self, ends: list[Point]) -> None:
         self._seen.at_least(1, ends)
+        backend = self._target.cell.combination.backend
         for end in ends:
             state = self._seen.state(end)
             if state.outcome == "unresolvable":
                 raise BadInput(
                     f"{end} cannot be installed: {state.signature}",
-                    "Try another --tensorflow or --python.",
+                    f"Try another --{backend} or --python.",
                 )
             if state.outcome == "broken":
                 remark = (
                     f"{end} does not import here ({state.signature}), so that is searched too. "
-                    "If it is not your question, give another end or another --tensorflow."
+                    f"If it is not your question, give another end or another --{backend}."
                 )
                 self._target.progress(Progress("remark", remark))
 

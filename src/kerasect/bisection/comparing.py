@@ -65,7 +65,7 @@ def compare(target: Target, before: Point, after: Point, runs: int) -> Compariso
         if state.outcome == "unresolvable":
             raise BadInput(
                 f"One side cannot be installed: {state.signature}",
-                "Try another --tensorflow or --python.",
+                f"Try another --{target.cell.combination.backend} or --python.",
             )
     target.choose_criterion(before, after)
     observations.at_least(runs, ends)

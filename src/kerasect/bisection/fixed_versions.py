@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kerasect import projects
-from kerasect.backends import BACKENDS
+from kerasect.backends.tensorflow import for_keras_3
+from kerasect.bisection.observations import State
 from kerasect.bisection.target import Target
 from kerasect.environments import build
 from kerasect.matrix.expand import VersionLookup
@@ -15,6 +17,8 @@ from kerasect.model.combination import Combination, Lock
 from kerasect.model.outcomes import BackendName
 from kerasect.model.point import Point, Release
 from kerasect.text import version_order
+
+_MOST_TRIES = 8
 
 
 def hold(
@@ -31,10 +35,29 @@ def hold(
         meanwhile()
         seen.stage = "checking both ends"
         seen.at_least(1, ends)
-        outcomes = {seen.state(end).outcome for end in ends}
-        if len(choices) == 1 or not outcomes & {"broken", "unresolvable"}:
+        states = [seen.state(end) for end in ends]
+        if len(choices) == 1 or not any(_cannot_run(state, asked.backend) for state in states):
+            _hold_tensorflow(target, ends)
             return
     _hold_one(target, replace(asked, backend_version=choices[0], may_force=True), ends)
+
+
+def _hold_tensorflow(target: Target, ends: Sequence[Point]) -> None:
+    """If an end needs it beside its backend, every point gets it, so that it is no variable."""
+    asked = target.cell.combination
+    needed = target.cell.needs.may_add_tensorflow and [
+        version for lock in target.locks(ends) if (version := lock.version("tensorflow"))
+    ]
+    if needed:
+        _hold_one(target, replace(asked, needs_tensorflow=True, tensorflow=needed[0]), ends)
+        target.observations.at_least(1, ends)
+
+
+def _cannot_run(state: State, backend: BackendName) -> bool:
+    """Whether this end stops because the backend's release is not one that it was written for."""
+    gone = rf"(AttributeError|ImportError|ModuleNotFoundError): .*\b{backend}\b"
+    too_new_or_old = backend != "tensorflow" and re.match(gone, state.signature or "")
+    return state.outcome in ("broken", "unresolvable") or bool(too_new_or_old)
 
 
 def held(target: Target, points: Sequence[Point]) -> dict[str, str]:
@@ -54,7 +77,7 @@ def moved(target: Target, last: Point, first: Point) -> dict[str, list[str | Non
 
 def versions_in(lock: Lock) -> dict[str, str]:
     """Each project's version, and Python's."""
-    versions = {projects.name_of(name): version for name, version in lock.packages.items()}
+    versions = {name: str(lock.version(name)) for name in map(projects.name_of, lock.packages)}
     if lock.source:
         versions[lock.source.project] = lock.source.label
     return versions | {"python": lock.python_minor}
@@ -72,7 +95,8 @@ def _hold_one(target: Target, combination: Combination, ends: Sequence[Point]) -
     elif pythons:
         combination = replace(combination, python=next(iter(pythons)))
     preferred = {name: v for lock in reversed(locks) for name, v in lock.packages.items()}
-    fixed = [name for name in sorted(preferred) if projects.name_of(name) != target.project.name]
+    moving = (target.project.name, f"{target.project.name}lib")  # jaxlib moves with jax.
+    fixed = [name for name in sorted(preferred) if projects.name_of(name) not in moving]
     target.hold(replace(combination, preferences=tuple(f"{n}=={preferred[n]}" for n in fixed)))
 
 
@@ -86,7 +110,9 @@ def _backend_versions(target: Target, ends: Sequence[Point]) -> Sequence[str | N
     on_keras_2 = any(version and version_order(version)[0].major < 3 for version in keras)
     if asked.backend_version or name in (asked.backend, "tf-keras") or on_keras_2:
         return [asked.backend_version]
-    fit = usual_backends(asked.backend, target.lookup)
+    if asked.backend != "tensorflow":
+        return _of_their_time(target, ends)
+    fit = usual_tensorflows(target.lookup)
     measured = Counter(
         record.backend_version
         for record in target.measurer.store.records
@@ -96,8 +122,26 @@ def _backend_versions(target: Target, ends: Sequence[Point]) -> Sequence[str | N
     return [version for version in dict.fromkeys(order) if version in fit][:3]
 
 
-def usual_backends(name: BackendName, lookup: VersionLookup) -> list[str]:
-    """A backend's releases for Keras 3: one that is installed first, then in its own order."""
-    fit = BACKENDS[name].for_keras_3([upload.version for upload in lookup.index.releases(name)])
-    present = build.installed_backends(name)
+def _of_their_time(target: Target, ends: Sequence[Point]) -> Sequence[str | None]:
+    """What each end would get alone, newest first, and then earlier minor releases."""
+    backend = target.cell.combination.backend
+    own = {lock.version(backend) for lock in target.locks(ends)} - {None}
+    ordered = sorted(own, key=version_order, reverse=True)
+    if not ordered or backend == "torch":  # Each other PyTorch would be gigabytes.
+        return ordered or [None]
+    releases = target.lookup.index.releases(backend)
+    newest = version_order(ordered[0])[0].release[:2]
+    minors = {each.number.release[:2]: each.version for each in releases}
+    earlier = [version for minor, version in reversed(minors.items()) if (0, 4) <= minor < newest]
+    # A long series of patches, such as JAX 0.4, may end too late for its Keras.
+    dates = {each.version: each.date for each in target.lookup.index.releases("keras")}
+    day = min((dates.get(end.name) or "9" for end in ends), default="9")
+    of_the_day = [each.version for each in releases if "" < each.date <= day][-1:]
+    return list(dict.fromkeys([*ordered, *of_the_day, *earlier]))[:_MOST_TRIES]
+
+
+def usual_tensorflows(lookup: VersionLookup) -> list[str]:
+    """The releases for Keras 3: one that is installed first, then the usual one."""
+    fit = for_keras_3([upload.version for upload in lookup.index.releases("tensorflow")])
+    present = build.installed_backends("tensorflow")
     return list(dict.fromkeys([next((v for v in fit if v in present), fit[0]), *fit]))

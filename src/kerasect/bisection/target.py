@@ -108,6 +108,7 @@ class Target:
         """Install these now, as they are likely to be run next."""
         for plan in self.measurer.plan([self._cell_at(point, traced=True) for point in points]):
             if plan.lock.packages and not self.measurer.known(plan):
+                self.measurer.announce([plan])
                 self.measurer.executor.prepare(plan.cell, plan.lock)
 
     def record(self, point: Point, state: State | None = None) -> Record:
@@ -155,9 +156,9 @@ class Target:
     def _run(self, requests: Sequence[tuple[Point, int]]) -> list[State]:
         plans = self._plan([(p, p in self.traced and not attempt) for p, attempt in requests])
         attempts = [max(0, attempt - (point in self.traced)) for point, attempt in requests]
-        point_at = {plan.key: point for plan, (point, _) in zip(plans, requests, strict=True)}
 
         def report(record: Record, remembered: bool) -> None:
+            point_at = {plan.key: point for plan, (point, _) in zip(plans, requests, strict=True)}
             stage = self.observations.stage
             if stage.startswith("search"):
                 stage += f", steps left: about {self.observations.steps_left}"

@@ -8,7 +8,7 @@ from kerasect.api.diff import diff
 from kerasect.api.requests import DiffRequest
 from kerasect.bisection.comparing import RUNS_OF_A_DIFFERENCE, Comparison
 from kerasect.cli import terminal
-from kerasect.model.outcomes import DEVICE_KINDS
+from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS
 from kerasect.text import clip
 
 _CELL = 60
@@ -21,7 +21,9 @@ def main(json: bool = False, **options: object) -> int:
     if json:
         named = {change: answer.named(change) for change in ("fixed", "broke")}
         probes = [each.as_dict() for each in answer.comparisons]
-        terminal.out_json({**named, "tensorflow": answer.tensorflow, "probes": probes}, indent=1)
+        held: dict[str, str | None] = {"tensorflow": None, answer.backend: answer.backend_version}
+        held |= {"backend": answer.backend, "backend_version": answer.backend_version}
+        terminal.out_json({**named, **held, "probes": probes}, indent=1)
     else:
         rows = [
             [
@@ -35,9 +37,8 @@ def main(json: bool = False, **options: object) -> int:
         ]
         terminal.table(["probe", "replicas", "", request.before, request.after], rows)
         terminal.out("\n".join(["", *_remarks(answer.comparisons, request.repeat)]))
-        terminal.out(
-            f"On TensorFlow {answer.tensorflow}; asked for {DEVICE_KINDS[answer.devices]}."
-        )
+        backend = f"{BACKEND_TITLES[answer.backend]} {answer.backend_version}"
+        terminal.out(f"On {backend}; asked for {DEVICE_KINDS[answer.devices]}.")
     for problem in answer.problems:
         terminal.say(f"error: {problem}")
     return answer.exit_code

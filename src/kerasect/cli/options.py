@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 _VERSIONS = {
     "--keras V,.. ...": "3.9.1; 3.9 for its latest patch; '>=3.5,<3.8'; latest; nightly; a commit",
-    "--tensorflow V,.. ...": "the same, without commits",
+    "--backend NAME,.. ...": "tensorflow, jax or torch; default: the script's, or tensorflow",
+    "--tensorflow V,.. ...": "versions as for --keras, without commits",
+    "--jax V,.. ...": "the same; default: one of that Keras's time",
+    "--torch V,.. ...": "the same; default: a CPU build, if there is one and no GPU",
     "--tf-keras|--tf_keras V,.. ...": "none, match or a version",
     "--python V ...": "default: one that fits, 3.11 first",
     "--api {keras,tf-keras}": "default: tf-keras where it is installed",
@@ -89,7 +92,7 @@ COMMANDS = {
             "--again": "add an attempt, even where the result is known",
             "--repeat N": "have N attempts of each cell",
             "--dry-run": "show what would run and what is known",
-            "--shard K/N": "the Kth of N parts, split by TensorFlow",
+            "--shard K/N": "the Kth of N parts, split by the backend's release",
             "--baseline DIR": "exit 1 if something broke since these results",
             "--only-new": "leave out the cells that --baseline holds",
             "--bisect-changes": "bisect what differs from --baseline",
@@ -150,6 +153,7 @@ COMMANDS = {
             "file [FILE]": "an environment, or a requirements, pyproject, lock or conda file",
             **_NEED,
             "--api {keras,tf-keras}": "the Keras that your code imports (default: keras)",
+            "--backend NAME": "default: the one that your files choose, or else install",
             "--code PATH ...": "find the features that this source, notebook or model uses",
             "--live": "run the probes in that environment, without changing it",
         },
@@ -171,6 +175,12 @@ COMMANDS = {
         """kerasect repair
         kerasect repair --out src""",
         {"--out DIR": "default: this folder"},
+    ),
+    "gpu-suite": Command(
+        "run what only GPUs can show, and leave a file to send back",
+        "kerasect gpu-suite",
+        {"--out FILE": "default: kerasect-gpu-results.zip"},
+        {"running": _RUNNING},
     ),
     "report": Command(
         "write results as a site, Markdown, CSV, JSON and SVG",
@@ -202,7 +212,7 @@ COMMANDS = {
         "join results folders",
         "kerasect merge shard-1 shard-2 --results results --compact",
         {
-            "sources DIR ...": "the folders to take from",
+            "sources DIR ...": "the folders, or zip files, to take from",
             "--results|--out DIR": "the folder to add to (default: your own)",
             "--compact": "for publishing: leave out logs, errors and commits",
         },

@@ -46,7 +46,9 @@ def _print(answer: Pin) -> None:
         if choice.caveats:
             lines += ["What it gives up:", *(f"  - {caveat}" for caveat in choice.caveats)]
         reports = (
-            each for each in about.reports() if each.concerns(choice.api, choice.own_version)
+            (each for each in about.reports() if each.concerns(choice.api, choice.own_version))
+            if choice.tensorflow
+            else ()
         )
         lines += [f"Reported, not measured: {each.claim} {each.link}" for each in reports]
         if not number:
@@ -67,7 +69,9 @@ def _print(answer: Pin) -> None:
 
 def _print_file(choice: Choice, form: str) -> None:
     lines = [uv_command(choice)] if form == "uv" else list(choice.requirements)
-    if form == "constraints":  # A constraint binds only the name that is installed.
+    if (
+        form == "constraints" and choice.tensorflow
+    ):  # A constraint binds only the name that is installed.
         lines.append(f"tensorflow-cpu=={choice.tensorflow}")
     comments = filter(None, [f"Python {choice.python}; {choice.why}", choice.change])
     gives_up = (f"Gives up: {caveat}" for caveat in choice.caveats)

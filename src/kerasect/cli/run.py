@@ -21,6 +21,10 @@ def main(json: bool = False, **options: object) -> int:
             if plan.problem:
                 raise plan.problem
         return 0
+    return conclude(done, json)
+
+
+def conclude(done: Run, json: bool) -> int:
     if not json:
         _print_tables(done)
     _print_problems(done)
@@ -59,7 +63,8 @@ def _print_problems(done: Run) -> None:
 def _plan_as_json(done: Run) -> None:
     for plan in done.plans:
         cell = plan.cell.id(plan.lock)
-        facts = {"tensorflow": cell.backend_version, "name": plan.cell.combination.name}
+        facts = {"tensorflow": plan.lock.version("tensorflow"), "name": plan.cell.combination.name}
+        facts[cell.backend] = cell.backend_version
         state = {"forced": plan.lock.forced, "known": bool(done.known[plan.key])}
         terminal.out_json(cell._asdict() | facts | state)
 

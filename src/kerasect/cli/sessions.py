@@ -24,7 +24,12 @@ def combination_names() -> list[str]:
     try:
         lookup = version_lookup(Installing(), contextlib.ExitStack())
         for block in suites.load(suites.default_file()):
-            if all(map(is_literal, (*block.keras, *block.tensorflow, *block.tf_keras))):
+            if all(
+                map(
+                    is_literal,
+                    (*block.keras, *block.tensorflow, *block.tf_keras, *block.jax, *block.torch),
+                )
+            ):
                 names += [combination.name for combination in expand.combinations(block, lookup)]
     except Error as problem:
         terminal.say(f"warning: {problem}")

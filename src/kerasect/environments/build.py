@@ -99,8 +99,10 @@ def _source_layer(
         with base(lock, trusted=True) as root, layer(lock, needed) as extra:
             yield _python_in(root), [extra, *support]
 
-    build = _with_manifest(lambda files: checkout.lay_out(source, files, tools))
-    return cache.use("layers", digest(source.name), f"{source.project} {source.label}", build)
+    build = _with_manifest(lambda files: checkout.lay_out(source, files, tools, lock.backend))
+    # A build step sees only what it can import.
+    key = digest(source.name, lock.backend, bool(lock.version("tensorflow")))
+    return cache.use("layers", key, f"{source.project} {source.label}", build)
 
 
 @contextlib.contextmanager

@@ -61,25 +61,26 @@ def write_files(files: Mapping[str, bytes], target: Path) -> None:
         (target / name).write_bytes(content)
 
 
-def lay_out(source: Source, target: Path, tools: Tools) -> None:
+def lay_out(source: Source, target: Path, tools: Tools, backend: str) -> None:
     tree, files = projects.tree_of(source.project), files_of(source)
     write_files(tree.wheel_files(files), target)
     if step := tree.build_step(files):
         with tools(step[1]) as (python, layers):
-            _build(step[0], target, python, layers)
+            _build(step[0], target, python, layers, backend)
     for name in tree.packaging:
         (target / name).unlink(missing_ok=True)
     metadata = f"Metadata-Version: 2.1\nName: {source.project}\nVersion: {source.version}\n"
     write_files({f"{tree.package}-{source.version}.dist-info/METADATA": metadata.encode()}, target)
 
 
-def _build(module: str, target: Path, python: Path, layers: Sequence[Path]) -> None:
+def _build(module: str, target: Path, python: Path, layers: Sequence[Path], backend: str) -> None:
     variables = {
         k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "KERAS", "TF_"))
     }
     variables |= {
         "PYTHONPATH": os.pathsep.join(map(str, [target, *layers])),
         "KERAS_HOME": str(target.parent / "home"),
+        "KERAS_BACKEND": backend,
         "CUDA_VISIBLE_DEVICES": "-1",
     }
     command: list[str | Path] = [python, places.LAUNCHER, module, target]

@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import msgspec
+from packaging.tags import platform_tags
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
@@ -55,7 +56,15 @@ class Index:
 
     def releases(self, project: str) -> list[Upload]:
         """Final releases that are not yanked, in version order."""
-        return [release for release in self._all(project) if not release.number.is_prerelease]
+        first: dict[str, Upload] = {}
+        for build in self.builds(project):
+            public = build.number.public
+            first.setdefault(public, Upload(public, build.date))
+        return list(first.values())
+
+    def builds(self, project: str) -> list[Upload]:
+        """The same, with each special build, such as 2.13.0+cpu, by itself."""
+        return [build for build in self._all(project) if not build.number.is_prerelease]
 
     def nightlies(self, project: str) -> list[Upload]:
         """In date order: a nightly's base version does not say which release it precedes."""
@@ -100,6 +109,18 @@ class Index:
         return rows
 
 
+def download_size(project: str, version: str) -> int:
+    """Bytes of its largest wheel for this platform, or 0 where the index does not say."""
+    platforms = {*platform_tags(), "any"}
+    sizes = [0]
+    for file in _files(canonicalize_name(project), index_settings.read()):
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            _, found, _, tags = parse_wheel_filename(file["filename"])
+            if found == Version(version) and any(tag.platform in platforms for tag in tags):
+                sizes.append(int(file["size"]))
+    return max(sizes)
+
+
 def _checked(date: Any) -> str:
     """An upload time, or nothing where it is none."""
     with contextlib.suppress(TypeError, ValueError):
@@ -129,7 +150,9 @@ def _versions(project: str, files: list[dict[str, Any]]) -> list[tuple[str, str]
                 dates.setdefault(version, []).append(_checked(file.get("upload-time")))
     if not dates:
         raise NotListed(f"The package index lists no {project}.", NETWORK_HINT)
-    return [(str(version), min(dates[version])) for version in sorted(dates)]
+    return [
+        (str(version), min(filter(None, dates[version]), default="")) for version in sorted(dates)
+    ]
 
 
 def _page(address: str, settings: index_settings.IndexSettings) -> list[dict[str, Any]]:

@@ -34,8 +34,8 @@ class IndexSettings:
     indexes: tuple[str, ...]
     """In the order in which uv asks them."""
     find_links: tuple[str, ...]
-    from_pip: str | None
-    """A mirror that only pip was told of. uv would ignore it, so we pass it on."""
+    from_pip: dict[str, str]
+    """What only pip was told of, as uv's variables. uv would ignore it, so we pass it on."""
     offline: bool
 
     def hide(self, text: str) -> str:
@@ -67,8 +67,10 @@ def read() -> IndexSettings:
     links += table.get("find-links", ())
     no_index = table.get("no-index", False)
     offline = offline or table.get("offline", False)
-    from_pip = None if default or no_index else _pip_index()
-    indexes = () if no_index else tuple(map(_with_login, [*extra, default or from_pip or PYPI]))
+    from_pip = {} if default or no_index else _from_pip(has_links=bool(links))
+    default = default or from_pip.get("UV_DEFAULT_INDEX") or PYPI
+    links += filter(None, from_pip.get("UV_FIND_LINKS", "").split(","))
+    indexes = () if no_index else tuple(map(_with_login, [*extra, default]))
     return IndexSettings(indexes, tuple(links), from_pip, offline)
 
 
@@ -126,19 +128,31 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
     return str(folder / value) if name in _PLACES and "://" not in value else value
 
 
-def _pip_index() -> str | None:
-    if chosen := os.environ.get("PIP_INDEX_URL"):
+def _from_pip(has_links: bool) -> dict[str, str]:
+    links = [] if has_links else _pip_setting("find-links").split()
+    # pip passes over a folder that is gone, and uv would stop at it.
+    present = [
+        link if "://" in link else str(Path(link).expanduser().absolute())
+        for link in links
+        if link.startswith("http") or Path(link.removeprefix("file://")).expanduser().exists()
+    ]
+    found = {"UV_DEFAULT_INDEX": _pip_setting("index-url"), "UV_FIND_LINKS": ",".join(present)}
+    return {name: value for name, value in found.items() if value}
+
+
+def _pip_setting(option: str) -> str:
+    if chosen := os.environ.get(f"PIP_{option.upper().replace('-', '_')}"):
         return chosen
     name = "pip.ini" if sys.platform == "win32" else "pip.conf"
-    folders = (Path("/etc"), Path.home() / ".pip", _config_home() / "pip")
+    folders = (Path("/etc/xdg/pip"), Path("/etc"), Path.home() / ".pip", _config_home() / "pip")
     chosen_file = os.environ.get("PIP_CONFIG_FILE", "")
     parser = configparser.RawConfigParser(strict=False)
     if chosen_file != os.devnull:
         with contextlib.suppress(configparser.Error, UnicodeError):
             parser.read([*(folder / name for folder in folders), chosen_file])
     found = (
-        parser.get(section, option, fallback=None)
+        parser.get(section, spelling, fallback="")
         for section in ("install", "global")
-        for option in ("index-url", "index_url")
+        for spelling in (option, option.replace("-", "_"))
     )
-    return next(filter(None, found), None)
+    return next(filter(None, found), "")

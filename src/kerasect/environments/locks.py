@@ -13,7 +13,7 @@ from dataclasses import asdict, replace
 import msgspec
 
 from kerasect import places, projects
-from kerasect.environments import live, pythons, resolve
+from kerasect.environments import index_settings, live, pythons, resolve
 from kerasect.environments.index import Index
 from kerasect.errors import BadInput, Unavailable, suggest
 from kerasect.model.combination import Combination, Lock
@@ -33,7 +33,7 @@ class Locks:
 
     def get(self, combination: Combination) -> Lock:
         if combination.interpreter:
-            return live.lock_of(combination.interpreter)
+            return replace(live.lock_of(combination.interpreter), backend=combination.backend)
         key = self._key(combination)
         with self._mutexes[key]:
             if key not in self._known:
@@ -49,10 +49,13 @@ class Locks:
         declared = combination.source and (
             combination.source.requires,
             combination.source.requires_python,
-            combination.source.repaired and combination.source.version,
+            (combination.source.repaired or not combination.backend_version)
+            and combination.source.version,
         )
         asked = replace(combination, source=None, origin="", api="keras")
-        return digest(vars(asked), declared, self._gpu, sysconfig.get_platform(), _RULES)
+        # A folder of wheels that is added or taken away changes which build of PyTorch is best.
+        links = index_settings.read().find_links if combination.backend == "torch" else ()
+        return digest(vars(asked), declared, self._gpu, sysconfig.get_platform(), links, _RULES)
 
     def _as_preferred(self, combination: Combination) -> Lock | None:
         """This run's lock for the same versions without preferences, if it meets them anyway."""

@@ -18,6 +18,7 @@ from kerasect.environments import pythons, uv
 from kerasect.environments.index import NETWORK_HINT, Index, NotListed
 from kerasect.errors import BadInput, Unavailable
 from kerasect.model.combination import Combination, Lock, project_of
+from kerasect.text import version_order
 
 # uv says "No solution found" for these too.
 _NOT_A_CONFLICT = re.compile(
@@ -30,9 +31,11 @@ _WRONG_PYTHON = re.compile(
 )
 _NO_SUCH_VERSION = re.compile(r"there is no version of ([\w.-]+)(?:\[[^\]]*\])?==([\w.!+]*\w)")
 _NOTHING_TO_CHOOSE = re.compile(r"no versions? of ([\w.-]*\w)(?:\[[\w,-]*\])?(?:==([\w.!+]*\w))?")
+# Every Keras 3 imports these, and the early ones count on TensorFlow to bring `packaging`.
+_BESIDE_ANY_BACKEND = ("absl-py", "h5py", "packaging", "rich")
 _NEVER_BUILT = (
     *(name for each in projects.PROJECTS.values() for name in (each.name, *each.distributions)),
-    *("numpy", "h5py", "grpcio", "ml-dtypes", "scipy", "optree", "dm-tree"),
+    *("numpy", "h5py", "grpcio", "ml-dtypes", "scipy", "optree", "dm-tree", "jaxlib"),
 )
 
 
@@ -112,20 +115,44 @@ def _resolve(combination: Combination, python: str, gpu: bool, force: bool) -> L
         raise _Conflict(
             f"{source.project} {source.label} requires Python {source.requires_python}."
         )
+    asked = (*combination.requirements, *combination.constraints, *combination.overrides)
     if combination.backend_version is None:
         # Learn the version first: the wheel to take, and the bounds, depend on it.
-        packages, _ = _with_wheel(combination, python, gpu=False, force=force, bounds=[])
+        bounded = any(
+            project_of(line).startswith(combination.backend) and Requirement(line).specifier
+            for line in asked
+        )
+        usual = [] if bounded else _usual_backend(combination, gpu)
+        packages, _ = _with_wheel(combination, python, gpu=False, force=force, bounds=usual)
         found = (v for name, v in packages.items() if projects.name_of(name) == combination.backend)
-        combination = replace(combination, backend_version=next(found))
-    asked = (*combination.requirements, *combination.constraints, *combination.overrides)
+        combination = replace(combination, backend_version=next(found).partition("+")[0])
     needed = BACKENDS[combination.backend].bounds(str(combination.backend_version))
     bounds = [bound for bound in needed if project_of(bound) not in map(project_of, asked)]
-    packages, needed_by = _with_wheel(combination, python, gpu, force, bounds)
+    # A CPU build of PyTorch sorts above the plain release, and could never see a GPU.
+    build = [f"torch!={combination.backend_version}+cpu"] * (gpu and combination.backend == "torch")
+    packages, needed_by = _with_wheel(combination, python, gpu, force, [*bounds, *build])
+    if "tensorflow" in packages:  # Another package has asked for it, beside a backend's companion.
+        packages.pop("tensorflow-cpu", None)
     if source:
         packages = {n: v for n, v in packages.items() if projects.name_of(n) != source.project}
     lock = Lock(python, packages, _shared(packages, needed_by, combination), force, tuple(bounds))
     names = projects.distributions_among(packages)
     return replace(lock, source=source, backend=combination.backend, distributions=names)
+
+
+def _usual_backend(combination: Combination, gpu: bool) -> list[str]:
+    """JAX and PyTorch declare nothing of Keras, and old Keras needs a backend of its own time."""
+    if combination.backend == "tensorflow":
+        return []
+    index, source = Index(), combination.source
+    keras = source.version if source and source.project == "keras" else combination.keras
+    minor = version_order(keras)[0].release[:2]
+    # A late patch of an old minor release was not made for a later backend.
+    dates = (each.date for each in index.releases("keras") if each.number.release[:2] == minor)
+    builds = {build.version: build.date for build in index.builds(combination.backend)}
+    if combination.as_of:
+        builds = {version: date for version, date in builds.items() if date <= combination.as_of}
+    return BACKENDS[combination.backend].usual(builds, next(dates, ""), gpu)
 
 
 def _with_wheel(
@@ -182,8 +209,11 @@ def _request(combination: Combination, wheel: str, force: bool, bounds: list[str
         request.requirements.append(f"{name}=={keras}")
         request.excludes.append(rival)
         request.overrides += [f"{name}=={keras}"] if force else []
+    if combination.backend != "tensorflow":
+        _beside_another_backend(request, combination)
     if tf_keras == "match":
-        minor = "==" + ".".join(backend.split(".")[:2]) + ".*" if backend else ""
+        tensorflow = backend if combination.backend == "tensorflow" else None
+        minor = "==" + ".".join(tensorflow.split(".")[:2]) + ".*" if tensorflow else ""
         request.requirements.append(f"tf-keras{minor}")
     elif tf_keras:
         request.requirements.append(f"tf-keras=={tf_keras}")
@@ -191,6 +221,21 @@ def _request(combination: Combination, wheel: str, force: bool, bounds: list[str
         request.overrides += [line for line in combination.requirements if "==" in line]
         request.overrides += [f"{wheel}=={backend}"] if backend else []
     return request
+
+
+def _beside_another_backend(request: _Request, combination: Combination) -> None:
+    """Only TensorFlow brings a Keras with it. As a mere companion, its bound on Keras is void."""
+    names = ("keras", "keras-nightly")
+    pinned = [line for line in request.requirements if project_of(line) in names]
+    if not (pinned or "keras" in request.excludes):
+        request.requirements.append("keras>=3")
+    request.requirements += _BESIDE_ANY_BACKEND
+    if combination.needs_tensorflow:
+        version = combination.tensorflow
+        wanted = f"=={version}" if version else ">=2.16"
+        request.requirements.append(BACKENDS["tensorflow"].wheels(version, False)[0] + wanted)
+        request.constraints.append(f"tensorflow{wanted}")
+        request.overrides += [line for line in pinned if line not in request.overrides]
 
 
 def _compile(request: _Request, combination: Combination, python: str) -> _Solution:
@@ -293,7 +338,7 @@ def require_as_asked(lock: Lock, combination: Combination) -> None:
         name = projects.name_of(requirement.name)
         if requirement.marker or (lock.source and name == lock.source.project):
             continue
-        found = lock.version(name)
+        found = lock.packages.get(lock.distribution(name))
         if (found and not requirement.specifier.contains(found, prereleases=True)) or (
             not found and line in required
         ):
@@ -307,7 +352,8 @@ def _shared(
     packages: dict[str, str], needed_by: dict[str, set[str]], combination: Combination
 ) -> tuple[str, ...]:
     """A backend imports optional packages if it finds them, so extras are installed beside it."""
-    beside = {combination.backend, *map(project_of, combination.requirements)}
+    beside = {combination.backend, "tensorflow", *map(project_of, combination.requirements)}
+    beside |= {*_BESIDE_ANY_BACKEND} if combination.backend != "tensorflow" else set()
     apart = {name for name in packages if projects.name_of(name) in ("keras", "tf-keras")}
     shared = {name for name in packages if {name, projects.name_of(name)} & beside} - apart
     while more := {name for name in packages if needed_by[name] & shared} - shared - apart:

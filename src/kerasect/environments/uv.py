@@ -56,8 +56,7 @@ def run(*arguments: str | Path, variables: dict[str, str] | None = None) -> Answ
     for name in _MAY_BE_RELATIVE:
         if environment.get(name) and os.path.lexists(environment[name]):
             environment[name] = str(Path(environment[name]).resolve())
-    if settings.from_pip:
-        environment["UV_DEFAULT_INDEX"] = settings.from_pip
+    environment |= settings.from_pip
     environment |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", **(variables or {})}
     try:
         binary = find_uv_bin()

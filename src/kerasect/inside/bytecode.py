@@ -15,13 +15,14 @@ from types import CodeType
 from typing import Any
 
 
-def main(folder: str, *trees: str) -> None:
-    """Fill the store ahead of need, while another core imports TensorFlow."""
+def main(folder: str, backend: str, *trees: str) -> None:
+    """Fill the store ahead of need, while another core imports the backend."""
     if hasattr(os, "nice"):
         os.nice(19)
+    unused = {"tensorflow", "torch", "jax", "openvino", "numpy", "testing", "tests"} - {backend}
     for tree in trees:
         for path in sorted(Path(tree).rglob("*.py")):
-            if not {"torch", "jax", "openvino", "numpy", "testing"} & set(path.parts[-3:-1]):
+            if not unused & set(path.parts[-3:-1]):
                 with contextlib.suppress(SyntaxError, ValueError, OSError):
                     _compiled(Path(folder), path.read_bytes(), str(path))
 

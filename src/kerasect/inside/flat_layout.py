@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 # The release was built with every backend installed. These export nothing of their own.
-_OTHER_BACKENDS = {"jax", "torch", "scipy", "pandas", "pytest"}
+_OTHER_BACKENDS = {"tensorflow", "jax", "torch", "scipy", "pandas", "pytest"}
 
 
 def main(tree: str) -> None:

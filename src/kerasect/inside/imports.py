@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import sys
@@ -66,6 +67,29 @@ def when_imported(name: str, callback: Callable[[Any], None]) -> None:
         callback(sys.modules[name])
     else:
         sys.meta_path.insert(0, _Watcher(name, callback))
+
+
+class _Before(MetaPathFinder):
+    """Calls back when one module is about to be imported."""
+
+    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+        self._name = name
+        self._callback = callback
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name == self._name:
+            self._callback()
+
+
+def before_import(name: str, callback: Callable[[], None]) -> None:
+    sys.meta_path.insert(0, _Before(name, callback))
+
+
+def preload(*names: str) -> None:
+    """For a fork server: import what Keras will, as far as this release of the backend has it."""
+    for name in names:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
 
 
 def backend_module(name: str) -> Any:

@@ -54,7 +54,11 @@ def report_imports(job: Job) -> None:
         module = sys.modules.get(name)
         if module is not None:
             version = str(getattr(module, "__version__", ""))
-            job.tell("imported", name=name, version=version, file=getattr(module, "__file__", ""))
+            file, backend = getattr(module, "__file__", ""), None
+            if name == "keras" and version.startswith("3"):
+                with contextlib.suppress(AttributeError):
+                    backend = module.backend.backend()
+            job.tell("imported", name=name, version=version, file=file, backend=backend)
 
 
 @contextlib.contextmanager

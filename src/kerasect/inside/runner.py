@@ -17,7 +17,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import audit, failures, imports, observers, reads, testing
+from . import audit, failures, imports, observers, reads, tensorflow_backend, testing
 from .job import Job
 
 
@@ -68,7 +68,11 @@ def _instrument(job: Job) -> None:
     imports.when_imported("numpy", lambda numpy: numpy.random.seed(seed))
     backend = imports.backend_module(settings["backend"])
     imports.when_imported(settings["backend"], lambda module: backend.instrument(module, job))
+    if settings["backend"] != "tensorflow":
+        imports.when_imported("tensorflow", lambda tf: tensorflow_backend.set_seed(tf, seed))
     imports.when_imported(keras_name, on_keras)
+    if settings["insist_on_backend"]:  # As in a fork, where Keras is imported before the script.
+        imports.before_import("keras", lambda: os.environ.update(KERAS_BACKEND=settings["backend"]))
     if settings["audit"]:
         audit.start(job, keras_name)
     random.seed(seed)
@@ -143,7 +147,7 @@ def _run_script(job: Job, module: types.ModuleType, tests: testing.Tests) -> int
 
 
 def _leave(status: int) -> NoReturn:
-    """All that a script can see of Python's exit, without the time to free TensorFlow."""
+    """All that a script can see of Python's exit, without the time to free the backend."""
     finish_threads: Any = vars(threading)["_shutdown"]
     for step in (finish_threads, atexit._run_exitfuncs, sys.stdout.flush, sys.stderr.flush):
         with contextlib.suppress(Exception):

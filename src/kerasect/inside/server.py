@@ -10,6 +10,7 @@ import contextlib
 import fcntl
 import gc
 import importlib
+import importlib.util
 import json
 import os
 import select
@@ -18,7 +19,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterator
 
-from . import bytecode, imports, reaper
+from . import bytecode, imports, reaper, tensorflow_backend
 
 
 def main(descriptor: str, backend: str, api: str, bytecode_folder: str) -> None:
@@ -35,6 +36,10 @@ def main(descriptor: str, backend: str, api: str, bytecode_folder: str) -> None:
             importlib.import_module("numpy.random")  # Loaded lazily, and every probe is seeded.
         if api == "later":
             imports.backend_module(backend).import_alone()
+            if backend != "tensorflow":
+                imports.preload("absl.logging", "h5py", "rich.console", "rich.table")
+                if importlib.util.find_spec("tensorflow"):
+                    tensorflow_backend.import_alone()
             return
         if api == "tf-keras":
             imports.alias_keras_to_tf_keras()
@@ -67,13 +72,25 @@ def _serve(channel: socket.socket, load: Callable[[], None], bytecode_folder: st
 
 def _handle(request: dict[str, list[str]], descriptors: list[int], bytecode_folder: str) -> None:
     if "layers" in request:
-        backend = imports.backend_module(*request["backend"])
         channel = socket.socket(fileno=descriptors[0])
-        _serve(channel, lambda: backend.add_keras(request["layers"]), bytecode_folder)
+        _serve(
+            channel, lambda: _add_keras(request["backend"][0], request["layers"]), bytecode_folder
+        )
     for standard, descriptor in enumerate(descriptors):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     reaper.run_forked(*request["job"])
+
+
+def _add_keras(backend: str, layers: list[str]) -> None:
+    sys.path[:0] = layers
+    importlib.invalidate_caches()
+    if "tensorflow" in sys.modules:
+        tensorflow_backend.find_keras(layers[0])
+    importlib.import_module("keras")
+    # The probes then get new interpreters, since none could choose its devices or use a thread.
+    if imports.backend_module(backend).has_started():
+        os._exit(0)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""TensorFlow inside a probe. Every backend has `instrument`, `import_alone` and `add_keras`."""
+"""TensorFlow inside a probe. Every backend has the first four of these functions."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import random
 import sys
 import weakref
+from collections.abc import Callable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -15,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from . import tensorflow_devices
+from .gpu_health import Steps
 from .job import Job
 from .observers import after
 
@@ -28,12 +30,14 @@ def instrument(tf: Any, job: Job) -> None:
     random.seed(seed)  # Importing may have drawn numbers, and a fork has imported already.
     if job.settings["arrange_devices"]:
         tensorflow_devices.arrange(tf, job)
-    if seed is not None and hasattr(tf, "random"):
-        tf.random.set_seed(seed)
+    set_seed(tf, seed)
     # Every call of a tf.function passes here, so custom training loops count as progress.
     after(sys.modules.get("tensorflow.python.eager.execute"), "execute", lambda _: job.beat())
     if job.settings["devices"] != "logical-cpu":
         _watch_runtime(tf, job)
+        if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+            with contextlib.suppress(AttributeError):
+                tf.config.experimental.enable_tensor_float_32_execution(False)
     for name in STRATEGIES:
         strategy = getattr(getattr(tf, "distribute", None), name, None)
         after(strategy, "__init__", lambda made: _report_strategy(tf, made, job))
@@ -51,18 +55,60 @@ def import_alone() -> None:
     sys.meta_path.remove(finder)
 
 
-def add_keras(layers: list[str]) -> None:
-    """Leave things as `import tensorflow` would have, had `layers` been on PYTHONPATH."""
-    sys.path[:0] = layers
-    importlib.invalidate_caches()
+def has_started() -> bool:
+    return False  # No Keras starts its runtime by being imported.
+
+
+def health_steps(kind: str) -> Steps:
+    """The work of a training step, on every device of this kind. Each part must give 8."""
+    tf: Any = importlib.import_module("tensorflow")
+    names = [device.name for device in tf.config.list_logical_devices(kind.upper())]
+
+    def on_each(work: Callable[[], Any]) -> list[float]:
+        results = []
+        for name in names:
+            with tf.device(name):
+                results.append(float(tf.reduce_mean(work())))
+        return results
+
+    def compiled() -> Any:  # `pow` comes from libdevice.
+        return tf.function(lambda x: tf.pow(x + 1, x + 2), jit_compile=True)(tf.ones((8, 8)))
+
+    def all_reduce() -> list[float]:
+        strategy = tf.distribute.MirroredStrategy(names)
+        share = tf.function(lambda: strategy.run(summed))
+        return [
+            8 * float(each) / len(names) for each in strategy.experimental_local_results(share())
+        ]
+
+    def summed() -> Any:
+        return tf.distribute.get_replica_context().all_reduce("SUM", tf.constant(1.0))
+
+    def convolved() -> Any:
+        return tf.nn.conv2d(tf.ones((1, 8, 8, 2)), tf.ones((2, 2, 2, 4)), 1, "VALID")
+
+    return {
+        "matmul": lambda: on_each(lambda: tf.matmul(tf.ones((8, 8)), tf.ones((8, 8)))),
+        "convolution": lambda: on_each(convolved),
+        "XLA": lambda: on_each(compiled),
+        "all-reduce": all_reduce,
+    }
+
+
+def set_seed(tf: Any, seed: int | None) -> None:
+    if seed is not None and hasattr(tf, "random"):
+        tf.random.set_seed(seed)
+
+
+def find_keras(layer: str) -> None:
+    """Leave things as `import tensorflow` would have, had this Keras been on PYTHONPATH."""
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "tensorflow":
             search = vars(module).get("__path__")
             if isinstance(search, list):
-                search[:] = [part and part.replace(_PLACEHOLDER, layers[0]) for part in search]
+                search[:] = [part and part.replace(_PLACEHOLDER, layer) for part in search]
     with contextlib.suppress(ImportError, AttributeError):
         importlib.import_module("keras.src.optimizers")
-    importlib.import_module("keras")
 
 
 class _DeferredKeras(MetaPathFinder, Loader):

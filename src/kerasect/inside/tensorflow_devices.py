@@ -16,38 +16,41 @@ def arrange(tf: Any, job: Job) -> None:
         return
     settings = job.settings
     if settings["devices"] == "logical-cpu":
-        _split_cpu(tf, max(settings["replicas"], settings["gpus_named"]))
-        if settings["mentions_gpu"]:
-            _GpuSubstitute(tf, job).install()
-        return
-    cards = tf.config.list_physical_devices("GPU")
-    job.tell("gpus", count=len(cards))
-    if cards and settings["devices"] == "logical-gpu" and not settings["configures_gpu"]:
-        part = tf.config.LogicalDeviceConfiguration(memory_limit=settings["gpu_megabytes"])
-        tf.config.set_logical_device_configuration(cards[0], [part] * settings["replicas"])
+        _split(tf, job, settings["device_count"])
+    else:
+        cards = tf.config.list_physical_devices("GPU")
+        job.tell("gpus", count=len(cards))
+        if not cards or settings["devices"] == "gpu":
+            return
+        _split(tf, job, settings["device_count"])
+    if settings["mentions_gpu"]:
+        _GpuSubstitute(tf, job).install()
 
 
-def _split_cpu(tf: Any, count: int) -> None:
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    parts = [tf.config.LogicalDeviceConfiguration()] * count
-    tf.config.set_logical_device_configuration(cpu, parts)
+def _split(tf: Any, job: Job, count: int, configure: Any = None) -> None:
+    """Make `count` logical devices of the CPU, or of the one GPU."""
+    on_gpu = job.settings["devices"] != "logical-cpu"
+    whole = tf.config.list_physical_devices("GPU" if on_gpu else "CPU")[0]
+    share = job.settings["gpu_megabytes"] * job.settings["device_count"] // count
+    part = tf.config.LogicalDeviceConfiguration(memory_limit=share if on_gpu else None)
+    (configure or tf.config.set_logical_device_configuration)(whole, [part] * count)
 
 
 class _GpuSubstitute:
-    """Answers the script's questions about GPUs with logical CPUs.
+    """Answers the script's questions about GPUs with logical devices.
 
-    Only the script is answered so: Keras, asking the same, would switch XLA on.
+    Only the script is answered so: Keras, asking the same on CPUs, would switch XLA on.
     """
 
     def __init__(self, tf: Any, job: Job) -> None:
         self._tf = tf
         self._job = job
+        self._on_cpus = job.settings["devices"] == "logical-cpu"
         self._splits: dict[str, int] = {}
         self._told = False
-        count = max(job.settings["replicas"], job.settings["gpus_named"])
         self._cards = [
             tf.config.PhysicalDevice(f"/physical_device:GPU:{index}", "GPU")
-            for index in range(count)
+            for index in range(job.settings["device_count"])
         ]
 
     def install(self) -> None:
@@ -61,6 +64,7 @@ class _GpuSubstitute:
             "set_visible_devices": self._ignore_for_gpus,
             "set_memory_growth": self._ignore_for_gpus,
             "get_memory_growth": self._ignore_for_gpus,
+            "get_device_details": self._details,
         }
         for owner in (tf.config, getattr(tf.config, "experimental", None)):
             for name, answer in answers.items():
@@ -92,7 +96,8 @@ class _GpuSubstitute:
     def _note_substitution(self) -> None:
         if not self._told:
             self._told = True
-            self._job.tell("note", text="logical CPUs stood in for the GPUs that the script names")
+            parts = "logical CPUs" if self._on_cpus else "parts of one GPU"
+            self._job.tell("note", text=f"{parts} stood in for the GPUs that the script names")
 
     def _list_physical(self, original: Any, device_type: str | None = None) -> Any:
         if device_type != "GPU":
@@ -109,8 +114,14 @@ class _GpuSubstitute:
             return
         self._splits[device.name] = len(logical_devices)
         count = max(sum(self._splits.values()), self._job.settings["gpus_named"])
-        parts = [self._tf.config.LogicalDeviceConfiguration()] * count
-        original(self._tf.config.list_physical_devices("CPU")[0], parts)
+        # A script that only caps each card's memory has not asked for fewer replicas.
+        count = count if len(logical_devices) > 1 else max(count, len(self._cards))
+        _split(self._tf, self._job, count, original)
+
+    def _details(self, original: Any, device: Any) -> Any:
+        if device not in self._cards:
+            return original(device)
+        return {} if self._on_cpus else original(self._cards[0])
 
     def _ignore_for_gpus(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         if "GPU" in repr((arguments, keywords)):
@@ -124,7 +135,7 @@ class _GpuSubstitute:
     def _as_cpu(self, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
             return [self._as_cpu(item) for item in value]
-        if isinstance(value, str) and "gpu" in value.lower():
+        if self._on_cpus and isinstance(value, str) and "gpu" in value.lower():
             self._note_substitution()
             return re.sub("(?i)gpu", "CPU", value)
         if type(value).__name__ in ("NcclAllReduce", "HierarchicalCopyAllReduce"):

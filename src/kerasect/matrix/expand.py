@@ -9,10 +9,12 @@ import operator
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from kerasect import projects, repairs
+from kerasect.backends.tensorflow import runs_keras_3
 from kerasect.environments import sources
 from kerasect.environments.git import RepositoryChoice
 from kerasect.environments.index import Index
@@ -20,7 +22,9 @@ from kerasect.errors import BadInput
 from kerasect.matrix import selectors
 from kerasect.matrix.suites import Block, Value
 from kerasect.model.combination import Combination, Source
-from kerasect.text import read_text
+from kerasect.model.outcomes import BACKEND_TITLES, BackendName
+from kerasect.scripts import backend_choice
+from kerasect.text import read_text, version_order
 
 MAX_CELLS = 100_000
 MAX_COMPARISONS = 500_000
@@ -88,20 +92,26 @@ class VersionLookup:
         return sources.patched(source, read_text(patch), f"{source.spelling}+{patch}")
 
 
-def combinations(block: Block, lookup: VersionLookup) -> list[Combination]:
-    axes: list[dict[str | Source | None, str]] = []
-    for project in ("tensorflow", "tf-keras", "python", "keras"):
-        chosen: dict[str | Source | None, str] = {}
-        for value in getattr(block, project.replace("-", "_")):
-            with value.located():
-                chosen |= dict.fromkeys(_choose(project, value.text, block, lookup), value.where)
-        axes.append(chosen or {None: ""})
+def combinations(
+    block: Block, lookup: VersionLookup, scripts: BackendName | None = None
+) -> list[Combination]:
+    """`scripts` is the backend that the probe chooses for itself."""
+    found = [each for name in block.backends(scripts) for each in _on(name, block, lookup)]
+    # Keras 2 and tf-keras take no notice of what a script chooses.
+    return _on("tensorflow", block, lookup) if scripts and not (found or block.backend) else found
+
+
+def _on(backend: BackendName, block: Block, lookup: VersionLookup) -> list[Combination]:
+    names = (backend, "tf_keras", "python", "keras")
+    axes = [_axis(name, block, lookup) for name in names]
     excluded = sum(len(values) for exclusion in block.exclude for values in exclusion.values())
     lookup.spend(math.prod(map(len, axes)), excluded * max(map(len, axes)))
+    block = replace(block, exclude=tuple(e for e in block.exclude if _concerns(e, backend)))
     excluded_by = [
         _excluded_by(block, axis, [value if isinstance(value, str) else None for value in values])
-        for axis, values in zip(("tensorflow", "tf_keras", "python", "keras"), axes, strict=True)
+        for axis, values in zip(names, axes, strict=True)
     ]
+    companion = None if backend == "tensorflow" else _companion(block, lookup)
     found = []
     for values in itertools.product(*axes):
         masks = (
@@ -110,12 +120,14 @@ def combinations(block: Block, lookup: VersionLookup) -> list[Combination]:
         )
         if functools.reduce(operator.and_, masks):
             continue
-        tensorflow, tf_keras, python, keras = values
+        version, tf_keras, python, keras = values
         found.append(
             Combination(
                 keras=keras if isinstance(keras, str) else None,
                 source=keras if isinstance(keras, Source) else None,
-                backend_version=str(tensorflow) if tensorflow else None,
+                backend=backend,
+                backend_version=str(version) if version else None,
+                tensorflow=companion,
                 tf_keras=str(tf_keras) if tf_keras else None,
                 python=str(python) if python else None,
                 api=block.api or ("tf-keras" if tf_keras else "keras"),
@@ -123,10 +135,40 @@ def combinations(block: Block, lookup: VersionLookup) -> list[Combination]:
                 constraints=block.constraints,
                 as_of=block.as_of,
                 may_force=block.force,
-                origin=axes[3][keras] or axes[0][tensorflow],
+                origin=axes[3][keras] or axes[0][version],
             )
         )
-    return found
+    return [each for each in found if backend == "tensorflow" or _is_keras_3(each)]
+
+
+def _axis(name: str, block: Block, lookup: VersionLookup) -> dict[str | Source | None, str]:
+    """Each version on one axis, and where it was written."""
+    chosen: dict[str | Source | None, str] = {}
+    for value in getattr(block, name):
+        with value.located():
+            found = _choose(name.replace("_", "-"), value.text, block, lookup)
+        chosen |= dict.fromkeys(found, value.where)
+    return chosen or {None: ""}
+
+
+def _companion(block: Block, lookup: VersionLookup) -> str | None:
+    """Under another backend TensorFlow is no axis: the last that is named serves, if one must."""
+    if "none" in [value.text.lower() for value in block.tensorflow]:
+        return "none"
+    return cast("str | None", list(_axis("tensorflow", block, lookup))[-1])
+
+
+def _is_keras_3(combination: Combination) -> bool:
+    keras, companion = combination.keras, combination.tensorflow
+    if combination.api == "tf-keras" or keras:
+        return combination.api == "keras" and version_order(keras)[0].major >= 3
+    return bool(combination.source) or companion in (None, "none") or runs_keras_3(str(companion))
+
+
+def _concerns(exclusion: Mapping[str, Sequence[Value]], backend: BackendName) -> bool:
+    listed = [backend_choice.named(value.text) for value in exclusion.get("backend", ())]
+    others = exclusion.keys() & BACKEND_TITLES.keys() - {backend}
+    return not others and backend in (listed or [backend])
 
 
 def _excluded_by(block: Block, axis: str, versions: list[str | None]) -> dict[str | None, int]:
@@ -156,7 +198,7 @@ def matches(combination: Combination, pattern: Mapping[str, Sequence[Value]]) ->
     return all(
         any(selectors.names(value.text, versions[axis]) for value in values)
         for axis, values in pattern.items()
-        if values
+        if values and axis in versions
     )
 
 

@@ -88,6 +88,7 @@ def parse(written: str) -> Selector | None:
         return Selector(text, range=_range(text))
     if series := re.fullmatch(r"v?(\d{1,3}(?:\.\d{1,4})?)(\.[*x])?", text, re.ASCII):
         return Selector(text, range=f"=={series[1]}.*", keep="all" if series[2] else "last")
+    text = re.sub(r"(?<=\d)\+(cpu|cu\d+)$", "", text)  # The devices choose PyTorch's build.
     if re.match(r"v?\d+\.\d", text, re.ASCII) and "+" not in text:
         try:
             return Selector(text, literal=str(Version(text)))

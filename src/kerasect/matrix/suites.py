@@ -15,12 +15,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from kerasect import places
 from kerasect.errors import BadInput, suggest
 from kerasect.matrix import selectors
-from kerasect.model.outcomes import Api
+from kerasect.model.outcomes import BACKEND_TITLES, Api, BackendName
+from kerasect.scripts import backend_choice
 from kerasect.text import MEGABYTE, plain_spaces, read_text
 from kerasect.yaml_tree import Node, parse_yaml
 
 FORMAT = 1
-AXES = ("keras", "tensorflow", "tf_keras", "python")
+AXES = ("keras", "tensorflow", "tf_keras", "python", "jax", "torch")
 FIRST_PROBES = tuple(f"{name}:main" for name in ("nan", "evaluate", "sync", "addn", "xla_amp"))
 MAX_REPLICAS = 64
 
@@ -49,6 +50,9 @@ class Block:
     tensorflow: tuple[Value, ...] = ()
     tf_keras: tuple[Value, ...] = ()
     python: tuple[Value, ...] = ()
+    jax: tuple[Value, ...] = ()
+    torch: tuple[Value, ...] = ()
+    backend: tuple[BackendName, ...] = ()
     probes: tuple[Value, ...] = tuple(map(Value, FIRST_PROBES))
     replicas: tuple[int, ...] = ()
     api: Api | None = None
@@ -59,6 +63,11 @@ class Block:
     force: bool = False
     folder: Path = field(default_factory=Path)
     """Where relative paths start."""
+
+    def backends(self, scripts: BackendName | None = None) -> tuple[BackendName, ...]:
+        """Those that it names; else the script's own; else those of which it names releases."""
+        with_releases = tuple(name for name in BACKEND_TITLES if getattr(self, name))
+        return self.backend or ((scripts,) if scripts else with_releases or ("tensorflow",))
 
 
 def default_file() -> Path:
@@ -100,6 +109,11 @@ def _suite(node: Node, folder: Path) -> list[Block]:
             value.text.lower() for value in block.tf_keras or [Value("none")]
         ]:
             raise given["api"].mistake("`api: tf-keras` needs tf-keras.", "Add `tf-keras: match`.")
+        if block.api == "tf-keras" and "tensorflow" not in block.backends():
+            raise given["api"].mistake("tf-keras runs only on TensorFlow.", "Remove one of them.")
+        for unused in (name for name in ("jax", "torch") if name not in block.backends()):
+            if unused in given:
+                raise given[unused].mistake(f"`backend` does not list {unused}.", "Add it there.")
         blocks.append(block)
     return blocks
 
@@ -202,16 +216,26 @@ def _choice(node: Node, meanings: dict[str, Any]) -> Any:
 
 
 def _exclusions(node: Node) -> tuple[dict[str, tuple[Value, ...]], ...]:
-    read = _checked(selectors.require, "none", "match")
+    readers = dict.fromkeys(AXES, _checked(selectors.require, "none", "match"))
+    readers["backend"] = _checked(backend_choice.named)
     return tuple(
-        {axis: read(value) for axis, value in _mapping(item, AXES).items()} for item in _items(node)
+        {axis: readers[axis](value) for axis, value in _mapping(item, tuple(readers)).items()}
+        for item in _items(node)
     )
+
+
+def _backends(node: Node) -> tuple[BackendName, ...]:
+    names = (value.text for value in _checked(backend_choice.named)(node))
+    return tuple(dict.fromkeys(map(backend_choice.named, names)))
 
 
 _YES_OR_NO = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 _READERS: dict[str, Callable[[Node], Any]] = {
     "keras": _keras,
-    "tensorflow": _checked(selectors.require),
+    "tensorflow": _checked(selectors.require, "none"),
+    "jax": _checked(selectors.require),
+    "torch": _checked(selectors.require),
+    "backend": _backends,
     "tf_keras": _checked(selectors.require, "none", "match"),
     "python": _checked(selectors.python_version),
     "probes": _values,

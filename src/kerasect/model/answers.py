@@ -10,6 +10,7 @@ from typing import Any, Literal
 from kerasect.model.outcomes import (
     Api,
     AuditStatus,
+    BackendName,
     BisectionStatus,
     CellOutcome,
     CheckStatus,
@@ -80,6 +81,7 @@ class Bisection(Answer):
     shortfall: str | None = None
     probe: str
     built_in: bool = False
+    backend: BackendName = "tensorflow"
     devices: DeviceKind
     replicas: int = 0
     devices_asked: DeviceKind | None = None
@@ -101,11 +103,14 @@ class Tested:
     """The exact versions of a combination, and the kind of device that it ran on."""
 
     keras: str | None
-    tensorflow: str
+    tensorflow: str | None
+    """None on another backend."""
     tf_keras: str | None
     api: Api
     python: str
     devices: DeviceKind
+    backend: BackendName
+    backend_version: str
 
     @property
     def own_version(self) -> str:
@@ -114,7 +119,7 @@ class Tested:
 
     @property
     def label(self) -> str:
-        return f"{self.api} {self.own_version} on tensorflow {self.tensorflow}"
+        return f"{self.api} {self.own_version} on {self.backend} {self.backend_version}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +177,7 @@ class Check(Answer):
 
     status: CheckStatus
     api: Api
+    backend: BackendName
     versions: dict[str, str | None]
     devices: DeviceKind
     faults: list[Fault]

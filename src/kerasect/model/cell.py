@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import dataclass, replace
 
-from kerasect.model.combination import Combination, Lock
+from kerasect.model.combination import Combination, Lock, project_of
 from kerasect.model.outcomes import DeviceKind
 from kerasect.model.probe import Probe
 from kerasect.model.record import DEFAULT_DEADLINE, DEFAULT_TIMEOUT, CellId, Custom, Record
@@ -73,15 +74,23 @@ class Cell:
 
     @property
     def needs(self) -> Combination:
-        """The combination with the probe's own requirements."""
-        extra = (
-            *self.probe.requirements,
-            *(self.probe.about.gpu_dependencies if self.on_gpu else ()),
-        )
-        return replace(
-            self.combination,
-            requirements=tuple(dict.fromkeys((*self.combination.requirements, *extra))),
-        )
+        """The combination with what the probe itself needs."""
+        asked, probe = self.combination, self.probe
+        extra = []
+        for line in (*probe.requirements, *(probe.about.gpu_dependencies if self.on_gpu else ())):
+            # The devices decide the backend's build, and a flag decides its release.
+            if project_of(line) not in (asked.backend, f"{asked.backend}lib"):
+                extra.append(line)
+            elif not asked.backend_version or line in self.added_by_flag:
+                extra.append(re.sub(r"\[.*\]", "", line))
+        asked = replace(asked, requirements=tuple(dict.fromkeys((*asked.requirements, *extra))))
+        if asked.may_add_tensorflow and (asked.tf_keras or probe.imports_tensorflow):
+            return replace(asked, needs_tensorflow=True)
+        return asked
+
+    @property
+    def added_by_flag(self) -> list[str]:
+        return [word.partition("=")[2] for word in self.probe.options if word.startswith("--with=")]
 
     @property
     def options(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
@@ -54,6 +55,9 @@ class Combination:
     tf_keras: str | None = None
     api: Api = "keras"
     backend: BackendName = "tensorflow"
+    tensorflow: str | None = None
+    """Under another backend, the TensorFlow to add if one is needed. `none` forbids that."""
+    needs_tensorflow: bool = False
     python: str | None = None
     source: Source | None = None
     requirements: tuple[str, ...] = ()
@@ -71,7 +75,7 @@ class Combination:
     @property
     def name(self) -> str:
         keras = self.source.label if self.source else self.keras
-        name = combination_name(keras, self.backend_version, self.tf_keras, self.api)
+        name = combination_name(keras, self.backend, self.backend_version, self.tf_keras, self.api)
         return f"{name}-py{self.python}" if self.python else name
 
     @property
@@ -79,11 +83,18 @@ class Combination:
         """The version of each package that has a flag of its own."""
         return {"keras": self.keras, self.backend: self.backend_version, "tf-keras": self.tf_keras}
 
+    @property
+    def may_add_tensorflow(self) -> bool:
+        has_it = self.backend == "tensorflow" or self.needs_tensorflow
+        return not (has_it or self.interpreter or self.tensorflow == "none")
+
     def with_version(self, project: str, version: str) -> Combination:
         if project == "keras":
             return replace(self, keras=version, source=None)
         if project == self.backend:
             return replace(self, backend_version=version)
+        if project == "tensorflow":
+            return replace(self, tensorflow=version, needs_tensorflow=True)
         if project == "tf-keras":
             return replace(self, tf_keras=version)
         others = (line for line in self.requirements if project_of(line) != project)
@@ -117,7 +128,9 @@ class Lock:
     def version(self, project: str) -> str | None:
         if self.source and project == self.source.project:
             return self.source.label
-        return self.packages.get(self.distribution(project))
+        version = self.packages.get(self.distribution(project))
+        # PyTorch names its builds so: 2.13.0+cpu is release 2.13.0.
+        return version and re.sub(r"\+(cpu|cu\d+|rocm)[\w.]*$", "", version)
 
     @property
     def python_minor(self) -> str:

@@ -95,6 +95,8 @@ class Imported(Event):
     name: str
     version: str
     file: str | None
+    backend: str | None = None
+    """For Keras 3, the backend that it was really on."""
 
 
 class Observed(Event):

@@ -28,6 +28,15 @@ class Machine:
     platform: str
     gpus: tuple[Gpu, ...] = ()
     why_no_gpu: str = ""
+    settings: tuple[tuple[str, str], ...] = ()
+    """The variables that reach a probe on GPUs, and can change its outcome."""
+
+    def identity(self, devices: DeviceKind) -> tuple[object, ...]:
+        """All of the machine that a result on these devices rests on."""
+        if devices == "logical-cpu":
+            return self.platform, devices
+        drivers = sorted({gpu.driver for gpu in self.gpus})
+        return self.platform, devices, self.model(devices), drivers, self.settings
 
     def model(self, devices: DeviceKind) -> str | None:
         return (

@@ -52,6 +52,11 @@ WORST_FIRST: list[CellOutcome] = sorted(get_args(CellOutcome), key=describe)
 FAILURES: tuple[Outcome, ...] = ("fail", "hang", "crash")
 BAD: tuple[Outcome, ...] = (*FAILURES, "broken")
 FAULTY: tuple[CellOutcome, ...] = (*BAD, "flaky")
+BACKEND_TITLES: dict[BackendName, str] = {
+    "tensorflow": "TensorFlow",
+    "jax": "JAX",
+    "torch": "PyTorch",
+}
 DEVICE_KINDS: dict[DeviceKind, str] = {
     "gpu": "GPUs",
     "logical-gpu": "logical GPUs",

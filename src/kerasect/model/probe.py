@@ -74,6 +74,9 @@ class About:
     def counts(self) -> bool:
         return self.role in ("silent", "loud")
 
+    def runs_on(self, backend: BackendName) -> bool:
+        return not self.backends or backend in self.backends
+
 
 @dataclass(frozen=True)
 class AuditPlan:
@@ -102,6 +105,8 @@ class Probe:
     sets_variables: tuple[tuple[str, str | None], ...] = ()
     """What its code puts in `os.environ`; `*` and None where that is only known by running it."""
     imports: tuple[str, ...] = ()
+    backend: BackendName | None = None
+    """The one that its code or its variables choose."""
     fail_if: str | None = None
     pass_if: str | None = None
     seed: int | None = 0
@@ -157,6 +162,11 @@ class Probe:
         own = (content for name, content in self.code.items() if name != "probekit.py")
         return b"\n".join(own).decode("utf-8", "replace")
 
+    @property
+    def imports_tensorflow(self) -> bool:
+        """A probe written with probekit may import it only where it is the backend."""
+        return not self.uses_kit and bool({"tensorflow", "tf_keras"} & {*self.imports})
+
     @functools.cached_property
     def gpus_named(self) -> int:
         """How many GPUs its code counts on: four, if it names `gpu:3`."""
@@ -168,6 +178,6 @@ class Probe:
         return not any(
             _READ_AT_IMPORT.fullmatch(name)
             and name != "TF_CPP_MIN_LOG_LEVEL"
-            and (name, value) != ("KERAS_BACKEND", "tensorflow")
+            and (name, value) != ("KERAS_BACKEND", self.backend or "tensorflow")
             for name, value in (*self.env.items(), *self.sets_variables)
         )

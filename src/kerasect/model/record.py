@@ -97,10 +97,11 @@ class Record:
     inputs: dict[str, str] = field(default_factory=dict)
     rules: int = 1
     backend: BackendName = "tensorflow"
+    backend_version: str | None = None
 
-    @property
-    def backend_version(self) -> str | None:
-        return self.tensorflow
+    def __post_init__(self) -> None:
+        if self.backend == "tensorflow":
+            object.__setattr__(self, "backend_version", self.tensorflow)
 
     @property
     def cell(self) -> CellId:
@@ -145,7 +146,9 @@ class Record:
 
     @property
     def combination(self) -> str:
-        return combination_name(self.keras, self.tensorflow, self.tf_keras, self.api)
+        return combination_name(
+            self.keras, self.backend, self.backend_version, self.tf_keras, self.api
+        )
 
     def as_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, **{name: getattr(self, name) for name in _FIELDS}}
@@ -157,6 +160,8 @@ class Record:
             for name, value in self.as_dict().items()
             if name not in _DEFAULTS or value != _DEFAULTS[name]
         }
+        if self.backend == "tensorflow":
+            stored.pop("backend_version", None)
         return json.dumps(stored, separators=(",", ":"), allow_nan=False) + "\n"
 
     @classmethod
@@ -205,11 +210,14 @@ def require_known_format(found: int, where: str) -> None:
 
 
 def combination_name(
-    keras: str | None, tensorflow: str | None, tf_keras: str | None, api: Api
+    keras: str | None, backend: BackendName, version: str | None, tf_keras: str | None, api: Api
 ) -> str:
     parts = [f"keras{keras}"] if keras and api == "keras" else []
     parts += [f"tfkeras{tf_keras}"] if tf_keras else []
-    parts += [f"tf{tensorflow}"] if tensorflow else []
+    if backend != "tensorflow":
+        parts.append(f"{backend}{version or ''}")
+    elif version:
+        parts.append(f"tf{version}")
     return "-".join(parts) or "newest"
 
 

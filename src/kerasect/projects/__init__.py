@@ -21,6 +21,8 @@ PROJECTS = {
             oldest="2.10.0",
             branches_early=True,
         ),
+        Project("jax", oldest="0.4.18"),
+        Project("torch", ("pytorch", "pytorch-cpu", "pytorch-gpu"), oldest="2.1.0"),
         Project("tf-keras", ("tf-keras-nightly",)),
     )
 }

@@ -94,7 +94,7 @@ def _facts(change: Change) -> list[tuple[str, str]]:
 
 
 def _conditions(result: Bisection) -> str:
-    main = ("keras", "tensorflow", "tf_keras", "python", "numpy")
+    main = dict.fromkeys(("keras", result.backend, "tensorflow", "tf_keras", "python", "numpy"))
     held = ", ".join(f"{name} {result.held[name]}" for name in main if name in result.held)
     where = f"{result.replicas} on {DEVICE_KINDS[result.devices]}"
     where = result.shortfall or where

@@ -8,7 +8,7 @@ from typing import Any
 
 from kerasect.advice import evidence
 from kerasect.advice.evidence import Measured
-from kerasect.model.outcomes import DEVICE_KINDS, FAULTY
+from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS, FAULTY
 from kerasect.model.record import Record
 from kerasect.scripts.faults import KnownFault, catalogue
 from kerasect.text import version_order
@@ -22,11 +22,14 @@ HIDDEN = (
 def listed(records: Sequence[Record], changes: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Those that some release has, silent ones first. Kinds of device are never mixed."""
     kind = min((record.devices for record in records), key=list(DEVICE_KINDS).index)
-    releases: dict[str, list[Measured]] = defaultdict(list)
-    for m in sorted(evidence.gather(records, kind), key=_oldest_first):
-        releases[m.own_version if m.api == "keras" else f"tf-keras {m.own_version}"].append(m)
+    by_backend: dict[str, dict[str, list[Measured]]] = {}
+    for backend in BACKEND_TITLES:
+        releases = by_backend.setdefault(backend, defaultdict(list))
+        for m in sorted(evidence.gather(records, kind, backend), key=_oldest_first):
+            releases[m.own_version if m.api == "keras" else f"tf-keras {m.own_version}"].append(m)
     found = []
     for fault in catalogue().faults.values():
+        releases = by_backend[fault.backend]
         has = {name: _has(fault, measured) for name, measured in releases.items()}
         if affected := [name for name in has if has[name]]:
             ways = [m.outcome(fault.way_round_probe) for name in affected for m in releases[name]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from kerasect.advice import evidence
 from kerasect.model.outcomes import DEVICE_KINDS
-from kerasect.model.record import FORMAT
+from kerasect.model.record import FORMAT, Record
 from kerasect.report import faults, grid, model, page, svg
 from kerasect.results import frame, summary
 from kerasect.results.store import Store
@@ -109,7 +109,7 @@ def _csv(verdicts: Sequence[Verdict]) -> str:
         observed=table["observed"].map(json.dumps).astype("string"),
         attempts=[verdict.attempts for verdict in verdicts],
         flaky=[verdict.flaky for verdict in verdicts],
-        options=whole["options"],
+        **{name: whole[name] for name in ("options", "backend", "backend_version")},
     )
     for column in map(str, table.select_dtypes("string").columns):
         table[column] = table[column].map(_inert, na_action="ignore")
@@ -122,6 +122,12 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
+def _backend(record: Record) -> dict[str, str | None]:
+    """A cell that names none is TensorFlow's."""
+    named = {"backend": record.backend, "backend_version": record.backend_version}
+    return {} if record.backend == "tensorflow" else named
+
+
 def _json(verdicts: Sequence[Verdict], changes: Sequence[dict[str, Any]]) -> str:
     cells = [
         {
@@ -129,6 +135,7 @@ def _json(verdicts: Sequence[Verdict], changes: Sequence[dict[str, Any]]) -> str
             "attempts": v.attempts,
             "flaky": v.flaky,
             **({"options": v.record.options} if v.record.options else {}),
+            **_backend(v.record),
         }
         for v in verdicts
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kerasect.model.outcomes import DEVICE_KINDS, DeviceKind
+from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS, BackendName, DeviceKind
 from kerasect.model.record import Record
 from kerasect.results.summary import Verdict
 from kerasect.scripts.about import probe_order
@@ -25,13 +25,17 @@ class Table:
 
 
 def tables(verdicts: Sequence[Verdict]) -> list[Table]:
-    """One for each device kind: they never stand in for each other."""
-    kinds = {
-        kind: [verdict for verdict in verdicts if verdict.record.devices == kind]
-        for kind in DEVICE_KINDS
+    """One for each backend and kind of device: they never stand in for each other."""
+    groups: dict[tuple[BackendName, DeviceKind], list[Verdict]] = {
+        (backend, kind): [] for backend in BACKEND_TITLES for kind in DEVICE_KINDS
     }
+    for verdict in verdicts:
+        groups[verdict.record.backend, verdict.record.devices].append(verdict)
     return [
-        part for kind, chosen in kinds.items() if chosen for part in _narrow(_table(kind, chosen))
+        part
+        for where, chosen in groups.items()
+        if chosen
+        for part in _narrow(_table(*where, chosen))
     ]
 
 
@@ -62,7 +66,7 @@ def _narrow(table: Table) -> list[Table]:
     ]
 
 
-def _table(kind: DeviceKind, verdicts: Sequence[Verdict]) -> Table:
+def _table(backend: BackendName, kind: DeviceKind, verdicts: Sequence[Verdict]) -> Table:
     label = _labels(verdicts)
     probes = sorted({label[verdict.record.id] for verdict in verdicts}, key=probe_order)
     counts = sorted({verdict.record.replicas for verdict in verdicts})
@@ -73,7 +77,7 @@ def _table(kind: DeviceKind, verdicts: Sequence[Verdict]) -> Table:
         python = ".".join((record.python or "").split(".")[:2])
         row = (
             keras_label(record) + ("*" if record.forced else ""),
-            record.tensorflow or "any",
+            record.backend_version or "any",
             python,
         )
         rows.setdefault(row, {}).setdefault(label[record.id], []).append(verdict)
@@ -85,16 +89,18 @@ def _table(kind: DeviceKind, verdicts: Sequence[Verdict]) -> Table:
     if any(verdict.record.forced for verdict in verdicts):
         notes.append("* forced: the packages' metadata forbids this pair")
     bounds = {
-        (bound, str(v.record.tensorflow)): None for v in verdicts for bound in v.record.bounds
+        (bound, str(v.record.backend_version)): None for v in verdicts for bound in v.record.bounds
     }
-    notes += [f"TensorFlow {tensorflow} was installed with {bound}" for bound, tensorflow in bounds]
+    name = BACKEND_TITLES[backend]
+    notes += [f"{name} {version} was installed with {bound}" for bound, version in bounds]
     noted: dict[str, dict[str, None]] = {}
     for verdict in verdicts:
         for note in verdict.record.notes:
             noted.setdefault(note, {})[verdict.record.probe_label] = None
     notes += [f"{', '.join(labels)}: {note}" for note, labels in noted.items()]
     title = f"On {DEVICE_KINDS[kind]}; replicas: {', '.join(map(str, counts))}"
-    return Table(title, ["keras", "tensorflow", "python", *probes], body, notes)
+    title = title if backend == "tensorflow" else f"{name}, o{title[1:]}"
+    return Table(title, ["keras", backend, "python", *probes], body, notes)
 
 
 def _labels(verdicts: Sequence[Verdict]) -> dict[str, str]:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerasect.advice import evidence, pin
-from kerasect.model.outcomes import DEVICE_KINDS, OUTCOMES, WORST_FIRST, DeviceKind
+from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS, OUTCOMES, WORST_FIRST, DeviceKind
 from kerasect.model.probe import About
+from kerasect.model.record import Record
 from kerasect.report import bisection
 from kerasect.results.store import Store
 from kerasect.results.summary import Verdict
@@ -60,7 +61,7 @@ def build(
         key=lambda row: (row[0] == "keras", version_order(row[1])),
         reverse=True,
     )
-    columns = sorted({record.tensorflow or "any" for record in records}, key=version_order)
+    columns = list(dict.fromkeys(map(_column, sorted(records, key=_column_order))))
     labels = sorted({record.probe_label for record in records}, key=about.probe_order)
     kinds = [kind for kind in DEVICE_KINDS if any(record.devices == kind for record in records)]
     shared = _Table()
@@ -87,9 +88,7 @@ def build(
         command = [shared(part) for part in r.command.split(" --")]
         place = [
             index[key]
-            for index, key in zip(
-                places, (_row(verdict), r.tensorflow or "any", r.probe_label), strict=True
-            )
+            for index, key in zip(places, (_row(verdict), _column(r), r.probe_label), strict=True)
         ]
         details = map(shared, (r.signature, r.observed, texts[r.evidence], texts[r.lock], facts))
         cells.append(
@@ -135,6 +134,17 @@ def build(
 def _row(verdict: Verdict) -> tuple[str, str]:
     record = verdict.record
     return record.api, (record.tf_keras if record.api == "tf-keras" else record.keras) or "any"
+
+
+def _column(record: Record) -> str:
+    version = record.backend_version or "any"
+    return (
+        version if record.backend == "tensorflow" else f"{BACKEND_TITLES[record.backend]} {version}"
+    )
+
+
+def _column_order(record: Record) -> tuple[object, ...]:
+    return list(BACKEND_TITLES).index(record.backend), version_order(record.backend_version)
 
 
 def _probe(label: str, built_in: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 
-from kerasect.model.outcomes import DEVICE_KINDS, FAULTY, CellOutcome
+from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS, FAULTY, CellOutcome
 from kerasect.results import summary
 from kerasect.results.summary import Verdict
 from kerasect.scripts import about
@@ -22,6 +22,8 @@ _LOOKS = {
 
 
 def render(verdicts: Sequence[Verdict]) -> str:
+    backend = min((verdict.record.backend for verdict in verdicts), key=list(BACKEND_TITLES).index)
+    verdicts = [verdict for verdict in verdicts if verdict.record.backend == backend]
     kind = min((verdict.record.devices for verdict in verdicts), key=list(DEVICE_KINDS).index)
     outcomes: dict[tuple[str, str], list[CellOutcome]] = defaultdict(list)
     for verdict in verdicts:
@@ -44,7 +46,8 @@ def render(verdicts: Sequence[Verdict]) -> str:
         {column for _, column in outcomes}, key=lambda c: (c == "tf-keras", version_order(c))
     )
     width, height = max(560, _LEFT + _WIDTH * len(columns) + 20), _TOP + _HEIGHT * len(probes) + 38
-    title = f"Keras on two or more {DEVICE_KINDS[kind]}: the worst result on any TensorFlow"
+    title = f"Keras on two or more {DEVICE_KINDS[kind]}: "
+    title += f"the worst result on any {BACKEND_TITLES[backend]}"
     parts = [
         f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
         _text(12, 22, title, "start", 14),

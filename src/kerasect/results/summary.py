@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from kerasect.model.outcomes import WORST_FIRST, CellOutcome
+from kerasect.model.outcomes import BACKEND_TITLES, WORST_FIRST, CellOutcome
 from kerasect.model.record import CellId, Record
 from kerasect.text import version_order
 
@@ -65,6 +65,17 @@ def worst(outcomes: Iterable[CellOutcome]) -> CellOutcome:
 
 
 def reading_order(record: Record) -> tuple[object, ...]:
-    versions = map(version_order, (record.tensorflow, record.tf_keras, record.keras, record.python))
+    versions = map(
+        version_order, (record.backend_version, record.tf_keras, record.keras, record.python)
+    )
     probe = (record.probe, record.variant or "", record.devices, record.replicas_asked)
-    return (record.api, *versions, *probe, record.replicas, record.custom or "", record.options)
+    backend = list(BACKEND_TITLES).index(record.backend)
+    return (
+        backend,
+        record.api,
+        *versions,
+        *probe,
+        record.replicas,
+        record.custom or "",
+        record.options,
+    )

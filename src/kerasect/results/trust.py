@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from kerasect.backends import cuda
+from kerasect.model.outcomes import BAD
 from kerasect.model.record import DEFAULT_DEADLINE, DEFAULT_TIMEOUT, RULES, Record
 
 # What the first rules took for a verdict, and is the fault of the cache, the index or the harness.
@@ -14,6 +16,8 @@ _NO_VERDICT = re.compile(
 
 def is_earned(record: Record) -> bool:
     """False for a record without a verdict, and for one that older rules may have got wrong."""
+    if record.outcome in BAD and cuda.machine_fault(record.signature or ""):
+        return False
     if record.rules >= RULES or not record.reusable:
         return record.reusable
     unproven = not record.built_in and record.outcome == "pass"

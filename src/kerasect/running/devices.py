@@ -15,6 +15,7 @@ from kerasect import places
 from kerasect.environments import processes
 from kerasect.errors import Unavailable
 from kerasect.model.machine import Gpu, Machine
+from kerasect.running import variables
 from kerasect.text import digest
 
 _QUERY = (
@@ -41,7 +42,8 @@ def discover() -> Machine:
     if not cards:
         return Machine(platform, why_no_gpu="nvidia-smi finds no GPU, or no working driver")
     visible = _visible(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return Machine(platform, visible, "" if visible else "CUDA_VISIBLE_DEVICES hides them all")
+    why = "" if visible else "CUDA_VISIBLE_DEVICES hides them all"
+    return Machine(platform, visible, why, variables.gpu_settings())
 
 
 def _visible(cards: dict[str, Gpu], setting: str | None) -> tuple[Gpu, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import secrets
 import subprocess
 import tempfile
@@ -14,7 +15,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kerasect import folders
-from kerasect.backends import BACKENDS
 from kerasect.environments.build import Environment
 from kerasect.environments.checkout import write_files
 from kerasect.model.cell import Cell, Limits
@@ -41,7 +41,12 @@ class JobRunner:
         self.servers = servers.Servers(self.scratch, self.bytecode, self.slots)
 
     def run(
-        self, cell: Cell, lock: Lock, environment: Environment, gpus: Sequence[Gpu]
+        self,
+        cell: Cell,
+        lock: Lock,
+        environment: Environment,
+        gpus: Sequence[Gpu],
+        limits: Limits | None = None,
     ) -> RunFacts:
         folder = Path(tempfile.mkdtemp(prefix="job-", dir=self.scratch))
         # With GPUs nothing forks: any import might have started CUDA.
@@ -61,7 +66,7 @@ class JobRunner:
             given |= self._variables(folder, cell, lock, environment, gpus)
             self._lay_out(folder, cell, environment, given, gpus)
             patterns = list(filter(None, (cell.probe.fail_if, cell.probe.pass_if)))
-            return supervise(start, folder, self.limits, patterns, self.stopping)
+            return supervise(start, folder, limits or self.limits, patterns, self.stopping)
         finally:
             folders.remove(temporary)
             folders.remove(folder)
@@ -117,9 +122,12 @@ class JobRunner:
             "arrange_devices": not probe.uses_kit,
             "devices": cell.devices,
             "replicas": cell.replicas,
-            "gpu_megabytes": devices.megabytes_per_part(gpus, cell.replicas),
+            "device_count": cell.device_count,
+            "gpus_named": probe.gpus_named,
+            "mentions_gpu": bool(re.search(r"(?i)gpu|cuda|nccl|HierarchicalCopy", probe.text)),
+            "gpu_megabytes": devices.megabytes_per_part(gpus, cell.device_count),
             "backend": cell.combination.backend,
-            **BACKENDS[cell.combination.backend].device_settings(probe.text),
+            "insist_on_backend": probe.backend is not None,
         }
         (folder / "job.json").write_text(json.dumps(settings))
 

@@ -27,6 +27,9 @@ from kerasect.running.jobs import JobRunner
 from kerasect.running.recording import Recorder
 from kerasect.running.verdict import Judgement
 
+# On a card that is newer than the backend, the first operation compiles for half an hour or more.
+_GPU_PATIENCE = 7200
+
 
 def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
     """Run a cell's probe on its combination and devices, and say what came of it.
@@ -43,6 +46,8 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
             if health.outcome != "pass":
                 return write(cell, lock, health)
             with devices.claim(runner.machine, wanted) as gpus:
+                if gpus and (fault := runner.check_gpus(cell, lock, environment, gpus)):
+                    return write(cell, lock, fault)
                 return write(cell, lock, *runner.run(cell, lock, environment, gpus), gpus)
     except checkout.DoesNotBuild as problem:
         last = str(problem).strip().rpartition("\n")[2]
@@ -72,6 +77,7 @@ class CellRunner:
             self._stack = stack.pop_all()
         self._jobs = JobRunner(scratch, bytecode, downloads, limits, slots)
         self._health: dict[tuple[Environment, str], Judgement] = {}
+        self._gpu_faults: dict[tuple[object, ...], Judgement | None] = {}
         self._mutexes: dict[object, threading.Lock] = defaultdict(threading.Lock)
         self._found_intact: set[Path] = set()
         self._compiled: set[Path] = set()
@@ -115,7 +121,7 @@ class CellRunner:
             self._compiled.update(new)
             if new:
                 launch = (environment.python, "-I", places.LAUNCHER)
-                processes.call([*launch, "bytecode", self._jobs.bytecode, *new])
+                processes.call([*launch, "bytecode", self._jobs.bytecode, lock.backend, *new])
 
     def warm(self, cell: Cell, lock: Lock) -> None:
         """Import and check ahead of need, while running probes wait on their own threads."""
@@ -154,7 +160,7 @@ class CellRunner:
         return len(intact) == len(parts)
 
     def check_health(self, cell: Cell, lock: Lock, environment: Environment) -> Judgement:
-        key = (environment, cell.combination.api)
+        key = (environment, f"{cell.combination.api} {lock.backend}")
         with self._mutexes[key]:
             if key not in self._health or not self._health[key].reusable:
                 script = BACKENDS[lock.backend].health_check
@@ -171,6 +177,27 @@ class CellRunner:
                 self._health[key] = judged
             return self._health[key]
 
+    def check_gpus(
+        self, cell: Cell, lock: Lock, environment: Environment, gpus: Sequence[Gpu]
+    ) -> Judgement | None:
+        """The machine's fault, if the backend alone cannot work on these cards."""
+        key = (environment.root, lock.backend, tuple(gpus))
+        if key not in self._gpu_faults:  # The cards are ours alone, so nobody else is asking.
+            script = b"from _kerasect import gpu_health\n\ngpu_health.main()\n"
+            probe = Probe("health", "health.py", {"health.py": script}, env=cell.probe.env)
+            check = Cell(cell.combination, probe, None, "gpu", len(gpus), isolated=True)
+            limits = replace(self._limits, timeout=max(_GPU_PATIENCE, self._limits.timeout))
+            limits = replace(limits, deadline=2 * limits.timeout)
+            facts = self._jobs.run(check, lock, environment, gpus, limits)
+            judged = verdict.judge(facts, check, limits)
+            step = facts.output.strip().rpartition("\n")[2] or "starting"
+            reason = f"the GPUs failed their health check, at {step}: {judged.signature}"
+            if judged.signature and judged.signature.startswith("GPUs were asked for"):
+                reason = judged.signature
+            fault = verdict.error(reason, judged.evidence)
+            self._gpu_faults[key] = None if judged.outcome == "pass" else fault
+        return self._gpu_faults[key]
+
     def _judge(
         self, facts: RunFacts, cell: Cell, lock: Lock, environment: Environment
     ) -> Judgement:
@@ -180,6 +207,11 @@ class CellRunner:
                 return verdict.error(
                     f"the probe imported another {module.name} than the one under test"
                 )
+        for other in {module.backend for module in facts.all(Imported)} - {None, lock.backend}:
+            if other in BACKENDS:
+                reason = f"missing backend {other}: the script chose it, so add --backend {other}"
+                return replace(verdict.error(reason), missing=reason)
+            facts.events.append(Note(f"Keras ran on its {other} backend"))
         for raised in facts.all(Raised):  # Before a path with spaces can get into a signature.
             raised.message = self.recorder.clean(raised.message, cell.probe.secrets)
         judged = verdict.judge(facts, cell, self._limits)

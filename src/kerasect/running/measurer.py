@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kerasect.environments import build
+from kerasect.environments import build, downloads
 from kerasect.errors import Unavailable
+from kerasect.model.answers import OnProgress, Progress
 from kerasect.model.cell import Cell, Limits
 from kerasect.model.combination import Combination, Lock
+from kerasect.model.outcomes import BACKEND_TITLES
 from kerasect.model.record import Measurement, Record
 from kerasect.results import signature, summary
 from kerasect.results.store import Store
-from kerasect.running import outside_files, repeating, verdict
+from kerasect.running import missing, outside_files, repeating, verdict
 from kerasect.running.executors import Executor
 from kerasect.running.recording import Recorder
 
@@ -23,9 +25,12 @@ OnRecord = Callable[[Record, bool], None]
 _LOCKS_AHEAD = 6
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plan:
-    """A cell with its lock and its key, or the problem that kept it from being resolved."""
+    """A cell with its lock and its key, or the problem that kept it from being resolved.
+
+    It is made anew, in place, if a run shows that it needs TensorFlow beside its backend.
+    """
 
     cell: Cell
     lock: Lock
@@ -36,7 +41,9 @@ class Plan:
 class Measurer:
     """Calls `measure` for the cells that the store does not know, and stores what it gives."""
 
-    def __init__(self, store: Store, executor: Executor, limits: Limits) -> None:
+    def __init__(
+        self, store: Store, executor: Executor, limits: Limits, progress: OnProgress
+    ) -> None:
         self.store = store
         self.executor = executor
         self.runs = 0
@@ -45,8 +52,38 @@ class Measurer:
         self._current: dict[str, bool] = {}
         """For each record's id, whether the files that it read in place are still the same."""
         self._recorder = Recorder(executor.machine, limits)
+        self._progress = progress
+        self._announced: set[str | None] = set()
 
     def plan(self, cells: Sequence[Cell]) -> list[Plan]:
+        plans = self._resolve(cells)
+        if open_to_it := [plan for plan in plans if plan.cell.needs.may_add_tensorflow]:
+            needed = {
+                r.cell for r in self.store.records if r.tensorflow and r.backend != "tensorflow"
+            }
+            self._add_tensorflow([p for p in open_to_it if p.cell.id(p.lock) in needed])
+        return plans
+
+    def announce(self, plans: Sequence[Plan]) -> None:
+        """Say what is about to be a large download."""
+        for plan in plans:
+            version = plan.lock.version("torch")
+            if version not in self._announced and not plan.cell.on_gpu:
+                self._announced.add(version)
+                if large := downloads.warning(plan.lock):
+                    self._progress(Progress("remark", large))
+
+    def _add_tensorflow(self, plans: Sequence[Plan]) -> None:
+        cells = []
+        for plan in plans:
+            # Without its release named, the backend could give way to TensorFlow's bounds.
+            version = plan.lock.version(plan.lock.backend)
+            asked = replace(plan.cell.combination, needs_tensorflow=True, backend_version=version)
+            cells.append(replace(plan.cell, combination=asked))
+        for plan, new in zip(plans, self._resolve(cells), strict=True):
+            vars(plan).update(vars(new))
+
+    def _resolve(self, cells: Sequence[Cell]) -> list[Plan]:
         def resolve(wanted: tuple[Combination, bool]) -> Lock | Unavailable:
             try:
                 return self.executor.resolve(*wanted)
@@ -97,21 +134,20 @@ class Measurer:
                 waiting.append((index, plan))
         if waiting:
             self.store.require_writable()
-        for index, plan in waiting:
-            if not plan.lock.packages:
-                done = self._without_running(plan)
-                self.store.add(done.record, done.files, durable=False)
-                finish(index, done.record, False)
-        self._run([item for item in waiting if item[1].lock.packages], finish)
+        while waiting:
+            self.announce([plan for _, plan in waiting])
+            runnable = []
+            for index, plan in waiting:
+                if judged := _without_running(plan):
+                    done = self._recorder.write(plan.cell, plan.lock, judged)
+                    self.store.add(done.record, done.files, durable=False)
+                    finish(index, done.record, False)
+                else:
+                    runnable.append((index, plan))
+            self._run(runnable, finish)
+            waiting = [item for item in runnable if item[0] not in records]
+            self._add_tensorflow([plan for _, plan in waiting])
         return [records[index] for index in range(len(wanted))]
-
-    def _without_running(self, plan: Plan) -> Measurement:
-        if plan.problem:
-            judged = verdict.error(plan.problem.message, str(plan.problem))
-        else:
-            reason = str(plan.lock.conflict)
-            judged = verdict.Judgement("unresolvable", signature.of_conflict(reason), reason)
-        return self._recorder.write(plan.cell, plan.lock, judged)
 
     def _run(
         self, waiting: list[tuple[int, Plan]], finish: Callable[[int, Record, bool], None]
@@ -123,6 +159,8 @@ class Measurer:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 index, plan = running.pop(future)
                 done = future.result()
+                if _lacks_tensorflow(plan, done):
+                    continue
                 for record in done.records[::-1]:  # The cell is known only once its parts are.
                     self.store.add(record, done.files)
                 self._current[done.record.id] = True
@@ -153,6 +191,27 @@ class Measurer:
                 self.executor.prepare(plan.cell, plan.lock)
             if build.base_key(plan.lock) != build.base_key(upcoming[0].lock):
                 return
+
+
+def _without_running(plan: Plan) -> verdict.Judgement | None:
+    about, backend = plan.cell.probe.about, plan.cell.combination.backend
+    if plan.problem:
+        return verdict.error(plan.problem.message, str(plan.problem))
+    if not plan.lock.packages:
+        reason = str(plan.lock.conflict)
+        return verdict.Judgement("unresolvable", signature.of_conflict(reason), reason)
+    if not about.runs_on(backend):
+        titles = " and ".join(BACKEND_TITLES[name] for name in about.backends)
+        return verdict.Judgement("unsupported", f"this probe runs only on {titles}")
+    return None
+
+
+def _lacks_tensorflow(plan: Plan, done: Measurement) -> bool:
+    """Some Keras versions, and some of their layers, import it whatever their backend is."""
+    if done.record.outcome == "pass" or not plan.cell.needs.may_add_tensorflow:
+        return False
+    texts = (done.files.get(name or "", "") for name in (done.record.evidence, done.record.log))
+    return any(map(missing.NO_TENSORFLOW.search, texts))
 
 
 def _by_environment(waiting: list[tuple[int, Plan]]) -> list[list[tuple[int, Plan]]]:

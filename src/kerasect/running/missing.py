@@ -20,6 +20,10 @@ _DISTRIBUTION_OF = {
     "yaml": "pyyaml",
 }
 _MODULE = re.compile(r"No module named '([\w.]+)'|(?:must|to|[Pp]lease) install `?([\w-]+)")
+NO_TENSORFLOW = re.compile(
+    r"No module named '(?:tensorflow)'|requires the tensorflow module|requires TensorFlow"
+    r"|TensorFlow (?:is required|to be installed|is not installed)|[Ii]nstall `?tensorflow(?![\w-])"
+)
 _BACKEND = re.compile(r"Unable to import backend ?: ?(\w+)")
 # As Python, TensorFlow, h5py, Keras and numpy word it.
 _FILE = [
@@ -66,6 +70,8 @@ def _module(module: str, in_script: bool, probe: Probe) -> Missing:
     chosen = top in _BACKENDS and (top in probe.text or top in probe.env.values())
     if top in probe.code_names:
         way_out = f"your own {top} has no such module"
+    elif top in ("jax", "torch"):
+        way_out = f"add --backend {top}, or --with {top} if Keras is not to run on it"
     elif home := _in_project(top, probe):
         way_out = f"it is in your project; add --env PYTHONPATH={home}"
     else:

@@ -65,6 +65,8 @@ class Recorder:
         used = _devices_used(facts, cell, judged)
         control, exited = facts.last(events.Control), facts.last(events.Exited)
         notes = [*probe.notes, *(str(event.text) for event in facts.all(events.Note))]
+        if asked.backend != "tensorflow" and (companion := lock.version("tensorflow")):
+            notes.append(f"tensorflow {companion} was needed, and installed beside {asked.backend}")
         if control and control.outcome is None:
             notes.append("the one-replica control did not finish")
         printed = facts.output + (STDERR_FOLLOWS + facts.errors if facts.errors.strip() else "")
@@ -75,7 +77,8 @@ class Recorder:
             date=now.replace("+00:00", "Z"),
             keras=identity.keras,
             backend=identity.backend,
-            tensorflow=identity.backend_version,
+            backend_version=identity.backend_version,
+            tensorflow=lock.version("tensorflow") or asked.versions.get("tensorflow"),
             tf_keras=identity.tf_keras,
             api=asked.api,
             probe=self.clean(probe.name),

@@ -20,7 +20,7 @@ def key(cell: Cell, lock: Lock, machine: Machine) -> str:
     """Hash everything that can change a cell's outcome."""
     installed = lock.identity if lock.packages else (cell.combination.name, lock.conflict)
     what = (cell.probe.hash, cell.variant, cell.combination.api, cell.isolated, cell.traced)
-    where = (machine.platform, cell.devices, machine.model(cell.devices), cell.replicas)
+    where = (cell.combination.backend, machine.identity(cell.devices), cell.replicas)
     return digest(installed, what, where, cell.options, _measuring_code())
 
 
@@ -30,6 +30,9 @@ def command(cell: Cell, lock: Lock, limits: Limits) -> list[str]:
     variant = f":{cell.variant or 'main'}" if len(cell.probe.about.variants) > 1 else ""
     flags: dict[str, object] = {"probe": cell.probe.spelling + variant}
     flags |= {name: lock.version(name) or version for name, version in asked.versions.items()}
+    if asked.backend != "tensorflow" or cell.probe.backend:
+        companion = lock.version("tensorflow") or asked.tensorflow
+        flags |= {"backend": asked.backend, "tensorflow": companion}
     if not asked.tf_keras:
         del flags["tf-keras"]
     if source:

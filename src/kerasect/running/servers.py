@@ -105,13 +105,16 @@ class Servers:
 
     def _for(self, environment: Environment, lock: Lock, api: Api) -> Server | None:
         if api == "keras" and environment.layers and BACKENDS[lock.backend].imports_alone(lock):
-            return self._get(self._leaves, environment, lambda: self._add_keras(environment, lock))
-        key = (environment, api)
+            leaf = (environment, lock.backend)
+            return self._get(self._leaves, leaf, lambda: self._add_keras(environment, lock))
+        key = (environment, api, lock.backend)
         return self._get(self._roots, key, lambda: self._spawn(environment, lock, api, api))
 
     def _add_keras(self, environment: Environment, lock: Lock) -> Server | None:
         bare = replace(environment, layers=(), watched=())
-        root = self._get(self._roots, bare, lambda: self._spawn(bare, lock, "keras", "later"))
+        root = self._get(
+            self._roots, (bare, lock.backend), lambda: self._spawn(bare, lock, "keras", "later")
+        )
         request: dict[str, list[str]] = {
             "layers": list(map(str, environment.layers)),
             "backend": [lock.backend],

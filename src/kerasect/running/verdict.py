@@ -7,11 +7,11 @@ import re
 import signal
 from dataclasses import dataclass, field, replace
 
-from kerasect.backends import BACKENDS
+from kerasect.backends import cuda
 from kerasect.model import events
 from kerasect.model.cell import Cell, Limits
 from kerasect.model.events import Raised, RunFacts
-from kerasect.model.outcomes import Outcome
+from kerasect.model.outcomes import BACKEND_TITLES, Outcome
 from kerasect.model.probe import Probe
 from kerasect.results import signature
 from kerasect.running import missing
@@ -53,8 +53,10 @@ def error(reason: str, evidence: str = "") -> Judgement:
 def judge(facts: RunFacts, cell: Cell, limits: Limits) -> Judgement:
     gpus, raised = facts.last(events.Gpus), facts.last(Raised)
     if gpus and gpus.count < (cell.replicas if cell.devices == "gpu" else 1):
-        title = BACKENDS[cell.combination.backend].title
+        title = BACKEND_TITLES[cell.combination.backend]
         return error(f"GPUs were asked for, and {title} sees {gpus.count}", facts.errors)
+    if reason := _gpus_fault(facts, cell):
+        return error(reason, _last_lines(facts))
     # Once the one-replica control has begun the probe has failed, however the control ends.
     decided = facts.last(events.Control) and (raised or facts.last(events.Verdict))
     if not decided and (stopped := _stopped(facts, limits)):
@@ -68,7 +70,7 @@ def judge(facts: RunFacts, cell: Cell, limits: Limits) -> Judgement:
 
 
 def _raised(raised: Raised, facts: RunFacts, cell: Cell) -> Judgement:
-    if reason := _machines_fault(raised, cell):
+    if reason := _machines_fault(raised):
         return error(reason, raised.traceback)
     lacking = missing.find(f"{raised.type}: {raised.message}", raised.in_script, cell.probe)
     wanted = lacking.message if lacking else None
@@ -147,7 +149,19 @@ def _stopped(facts: RunFacts, limits: Limits) -> Judgement | None:
     return None
 
 
-def _machines_fault(raised: Raised, cell: Cell) -> str | None:
+def _gpus_fault(facts: RunFacts, cell: Cell) -> str | None:
+    """Native code aborts or stalls on a driver's trouble, and leaves only a line in the log."""
+    decided = facts.last(Raised) or facts.last(events.Verdict)
+    if not cell.on_gpu or decided or not (facts.stopped_for or _status(facts)):
+        return None
+    if facts.stopped_for and cuda.COMPILES_PTX in facts.errors:
+        return "the backend may still be compiling its kernels for this GPU: raise --timeout"
+    # Healthy runs print such words too as they start, so only the last lines count.
+    line = cuda.machine_fault("\n".join(facts.errors.splitlines()[-8:]))
+    return line and f"the machine failed: {line}"
+
+
+def _machines_fault(raised: Raised) -> str | None:
     family = set(raised.family)
     # A broken pipe or a reset is a ConnectionError too, and may be between the script's processes.
     remote = raised.in_network_code or raised.type == "ConnectionError"
@@ -158,10 +172,10 @@ def _machines_fault(raised: Raised, cell: Cell) -> str | None:
         raised.errno in _MACHINE_ERRNOS
         or "MemoryError" in family
         or _MACHINE_WORDS.search(raised.message)
-        or BACKENDS[cell.combination.backend].is_machine_fault(raised.message)
     ):
         return f"the machine failed: {signature.core_line(raised.message) or raised.type}"
-    return None
+    line = cuda.machine_fault(f"{raised.message}\n{raised.type}")
+    return line and f"the machine failed: {line}"
 
 
 def _status(facts: RunFacts) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from kerasect import places
+from kerasect.model.outcomes import BackendName
 
 
 class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +44,7 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
     way_round_probe: str = ""
     need: str = ""
     """Empty if it hits every run on several devices."""
+    backend: BackendName = "tensorflow"
 
     @property
     def for_users(self) -> dict[str, Any]:
@@ -57,10 +59,11 @@ class Catalogue(msgspec.Struct, frozen=True):
     needs: dict[str, Need]
     faults: dict[str, KnownFault]
 
-    def fault_of(self, label: str) -> KnownFault | None:
+    def fault_of(self, label: str, backend: BackendName = "tensorflow") -> KnownFault | None:
         """The fault that a failure of this probe, or `probe:variant`, stands for."""
         spellings = {label, label.partition(":")[0]}
-        return next((each for each in self.faults.values() if spellings & {*each.probes}), None)
+        own = (each for each in self.faults.values() if each.backend == backend)
+        return next((each for each in own if spellings & {*each.probes}), None)
 
     def listing(self) -> str:
         width = max(map(len, self.needs)) + 2

@@ -14,9 +14,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kerasect.errors import BadInput, suggest
+from kerasect.model.outcomes import BACKEND_TITLES, BackendName
 from kerasect.model.probe import Probe, Tests
 from kerasect.privacy import SECRET_NAME, mask_arguments
-from kerasect.scripts import about, discovery, documents, github
+from kerasect.scripts import about, backend_choice, discovery, documents, github
 from kerasect.scripts.local_files import UNDER_TEST, LocalFiles, absolute_paths
 from kerasect.scripts.notebook import Script
 from kerasect.text import MEGABYTE, decode, printable, read_text
@@ -247,6 +248,7 @@ def _assemble(
     if tests.pytest:
         requirements.append("pytest")
     env = inherited | facts.env | options.env
+    backend = _backend(env, {} if built_in else nearby.code)
     named = absolute_paths([*nearby.strings, *options.arguments, *env.values()])
     if "PYTHONPATH" in env:  # The script runs in another folder.
         parts = filter(None, env["PYTHONPATH"].split(os.pathsep))
@@ -263,6 +265,7 @@ def _assemble(
         # The built-in probes set theirs for runtimes that have not started yet.
         sets_variables=() if built_in else tuple(nearby.sets_variables),
         imports=tuple(sorted(nearby.imports)),
+        backend=backend,
         fail_if=options.fail_if,
         pass_if=options.pass_if,
         seed=options.seed,
@@ -272,6 +275,14 @@ def _assemble(
         named_paths=() if built_in else named,
         secrets=options.secrets,
     )
+
+
+def _backend(env: dict[str, str], code: dict[str, bytes]) -> BackendName | None:
+    """The backend that a probe chooses. The cell sets it, so it is taken out of `env`."""
+    if env.get("KERAS_BACKEND") in BACKEND_TITLES:
+        return backend_choice.named(env.pop("KERAS_BACKEND"))
+    own = (content for name, content in code.items() if name != "probekit.py")
+    return backend_choice.in_text(b"\n".join(own).decode("utf-8", "replace"))
 
 
 def _named_data(places: tuple[str, ...]) -> dict[str, bytes]:

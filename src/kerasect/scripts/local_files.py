@@ -48,7 +48,8 @@ class LocalFiles:
         pieces: set[ast.AST] = set()
         for node in ast.walk(tree):
             pieces.update(node.values if isinstance(node, ast.JoinedStr) else ())
-            self.sets_variables.update(_variables_set(node))
+            # probekit sets its variables for runtimes that have not started yet.
+            self.sets_variables.update(_variables_set(node) if name != "probekit.py" else ())
             for module in _modules(node):
                 self._add_module(module, Path(name).parent)
             if (text := _string(node)) and len(text) < 1024 and node not in pieces:

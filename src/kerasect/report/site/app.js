@@ -21,6 +21,10 @@ const LOOKS = {
 
 const rowName = (row) => (data.rows[row][0] === "keras" ? "" : "tf-keras ") + data.rows[row][1];
 const rowNames = data.rows.map((_, row) => rowName(row));
+// A column of another backend has that backend's name in its own.
+const isTensorFlow = (name) => !name.includes(" ");
+const columnName = (name) => (isTensorFlow(name) ? `TensorFlow ${name}` : name);
+const usualColumns = data.columns.map((_, column) => column).filter((column) => isTensorFlow(data.columns[column]) || !data.columns.some(isTensorFlow));
 const cellsAt = new Map();
 const counts = new Set();
 for (const [row, column, probe, kind, replicas, outcome, forced, signature, ...details] of data.cells) {
@@ -120,7 +124,7 @@ function drawGrid() {
   const body = rows.map((row) => make("tr", {}, make("th", { scope: "row" }, rowNames[row]), ...data.columns.map((name, column) => {
     const { look, text, words } = summarise(row, column, state.probe);
     if (look === "untested") return make("td", { "aria-label": "untested" }, mark(look));
-    const label = `${rowNames[row]} on TensorFlow ${name}: ${words}`;
+    const label = `${rowNames[row]} on ${columnName(name)}: ${words}`;
     const attributes = { type: "button", class: `mark ${look}`, tabindex: -1, title: label, "aria-label": label, "data-cell": `${rowNames[row]}|${name}` };
     return make("td", {}, make("button", attributes, `${LOOKS[look][0]} ${text}`.trim()));
   })));
@@ -137,7 +141,7 @@ function drawMine() {
   const row = rowNames.indexOf(state.keras);
   const box = byId("mine");
   if (row < 0) return box.replaceChildren(make("p", { class: "quiet" }, "Choose your versions, or run kerasect check in your environment. A version that is not listed was not measured."));
-  const columns = data.columns.map((_, column) => column).filter((column) => !state.tensorflow || data.columns[column] === state.tensorflow);
+  const columns = state.tensorflow ? [data.columns.indexOf(state.tensorflow)] : usualColumns;
   const all = columns.flatMap((column) => select(row, column, ""));
   const cells = all.filter((cell) => cell.outcome !== "unresolvable");
   const groups = new Map();
@@ -147,7 +151,7 @@ function drawMine() {
   const passes = tops.filter((cell) => cell.outcome === "pass").map((cell) => baseName(cell.probe));
   const others = [...new Set(data.probes.filter((probe) => probe.counts).map(baseName))].filter((name) => !passes.includes(name) && !faults.some((cell) => baseName(cell.probe) === name));
   const broken = faults.length && faults.every((cell) => cell.outcome === "broken");
-  const features = data.faults.filter((fault) => fault.need && fault.devices === state.devices && fault.affected.includes(state.keras));
+  const features = data.faults.filter((fault) => isTensorFlow(data.columns[columns[0]]) && fault.need && fault.devices === state.devices && fault.affected.includes(state.keras));
   const clean = features.length ? "Affected if you use these features." : "No probe that was run fails.";
   const headline = broken ? "These versions do not import together." : faults.length ? "Affected." : cells.length ? clean : all.length ? "These versions cannot be installed together." : "Unknown: not measured.";
   box.replaceChildren(make("div", {},
@@ -167,7 +171,7 @@ function drawTimelines() {
   byId("timelines").replaceChildren(...probes.map((probe) => {
     const ranges = [];
     for (const row of releases) {
-      const cells = data.columns.flatMap((_, column) => select(row, column, probe.label)).filter((cell) => !["unresolvable", "broken"].includes(cell.outcome));
+      const cells = usualColumns.flatMap((column) => select(row, column, probe.label)).filter((cell) => !["unresolvable", "broken"].includes(cell.outcome));
       if (!cells.length) continue;
       const top = worst(cells);
       const last = ranges.at(-1);
@@ -208,7 +212,7 @@ function drawEvidence() {
   const cells = (cellsAt.get(`${row} ${column}`) || [])
     .filter((cell) => cell.kind === state.devices && (!state.probe || cell.probe.label === state.probe) && (!state.replicas || cell.replicas === +state.replicas))
     .sort((a, b) => rank(a) - rank(b) || data.probes.indexOf(a.probe) - data.probes.indexOf(b.probe) || a.replicas - b.replicas);
-  byId("evidence-title").textContent = `${data.rows[row].join(" ")} on TensorFlow ${tensorflow}, ${data.kindNames[state.devices]}`;
+  byId("evidence-title").textContent = `${data.rows[row].join(" ")} on ${columnName(tensorflow)}, ${data.kindNames[state.devices]}`;
   byId("evidence-body").replaceChildren(
     ...reportsOn(row, state.probe).map((report) => make("p", {}, mark("reported"), ` Reported, not measured: ${report.claim} `, link(report.link, "The report"))),
     ...cells.map((cell, at) => make("details", at ? {} : { open: "" },

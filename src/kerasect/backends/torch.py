@@ -1,0 +1,47 @@
+"""PyTorch as a backend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from packaging.specifiers import SpecifierSet
+
+from kerasect.backends.base import of_its_time
+from kerasect.model.combination import Lock
+from kerasect.model.outcomes import Api
+
+
+class Torch:
+    """The `Backend` for PyTorch."""
+
+    splits_a_gpu = False
+    usual_replicas: tuple[int, ...] = (1, 2)
+    health_check = (
+        b"import torch\nimport keras\n\n"
+        b"assert float(keras.activations.relu(torch.tensor(1.0) + 1)) == 2\n"
+    )
+    slow_to_compile: tuple[str, ...] = ("torch/_dynamo", "sympy/core", "sympy/polys")
+
+    def wheels(self, version: str | None, gpu: bool) -> list[str]:
+        return ["torch"]
+
+    def bounds(self, version: str) -> list[str]:
+        return ["numpy<2"] if version in SpecifierSet("<2.3") else []
+
+    def usual(self, builds: Mapping[str, str], keras_date: str, gpu: bool) -> list[str]:
+        """Without a GPU, any CPU build is better than gigabytes of CUDA."""
+        bound = of_its_time("torch", builds, keras_date)
+        for_cpus = [version for version in builds if "+cpu" in version]
+        if gpu or not for_cpus:
+            return bound
+        timely = list(SpecifierSet("".join(bound).removeprefix("torch")).filter(for_cpus))
+        return [f"torch=={timely[-1] if timely else for_cpus[0]}"]
+
+    def has_gpu_wheels(self, platform: str) -> bool:
+        return platform == "linux-x86_64"
+
+    def variables(self, api: Api, gpu: bool) -> dict[str, str]:
+        return {"KERAS_TORCH_DEVICE": "cuda" if gpu else "cpu"}
+
+    def imports_alone(self, lock: Lock) -> bool:
+        return True

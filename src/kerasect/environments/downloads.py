@@ -1,0 +1,32 @@
+"""Saying beforehand that an environment is a large download."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from kerasect.environments import build, index
+from kerasect.errors import Unavailable
+from kerasect.model.combination import Lock
+
+
+def warning(lock: Lock) -> str | None:
+    """For a PyTorch that brings CUDA with it and is not installed, its size and the way round."""
+    is_full = "+cpu" not in lock.packages.get("torch", "+cpu") and sys.platform == "linux"
+    version = lock.version("torch")
+    if not is_full or lock.interpreter or version in build.installed_backends("torch"):
+        return None
+    large = [
+        name for name in lock.packages if name.startswith(("torch", "nvidia", "cuda", "triton"))
+    ]
+    size = 0
+    with contextlib.suppress(Unavailable), ThreadPoolExecutor(8) as pool:
+        size = sum(pool.map(lambda name: index.download_size(name, lock.packages[name]), large))
+    amount = f"{size / 1e9:.1f} GB" if size > 1e8 else f"{size / 1e6:.1f} MB" if size else "3 GB"
+    return (
+        f"PyTorch {version} with its CUDA libraries is a download of about {amount}. "
+        "Without a GPU its CPU build is enough: "
+        "set UV_INDEX=https://download.pytorch.org/whl/cpu, "
+        "or UV_FIND_LINKS to a folder that has it."
+    )
