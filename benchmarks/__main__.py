@@ -5,11 +5,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import bisecting, harness, matrix, parity
+from benchmarks import backends, bisecting, harness, matrix, parity
 
 JOBS = {
     "matrix": matrix.rows,
     "bisect": bisecting.speed,
+    "jax": backends.bisection,
+    "overhead": backends.overhead,
     "runs": bisecting.runs,
     "harness": harness.rows,
     "parity": parity.speed,

@@ -6,11 +6,13 @@ import argparse
 import contextlib
 import json
 import math
+import os
 import shutil
 import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, median
 
@@ -40,74 +42,68 @@ def _repository(arguments: argparse.Namespace) -> Iterator[Path]:
         yield version_lookup(Installing(repo=arguments.repo), stack).repository.open().folder
 
 
-def speed(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
+@dataclass(frozen=True)
+class Race:
+    """One search, for both kerasect and `git bisect run`."""
+
+    script: str
+    older: str
+    newer: str
+    backend: str
+    wheel: str
+    version: str
+
+
+NAN = Race("probes/nan.py", "3.6.0", "3.7.0", "tensorflow", "tensorflow-cpu", TENSORFLOW)
+ON_JAX = Race("tests/cases/reports/lost_error.py", "3.8.0", "3.9.0", "jax", "jax", "0.5.3")
+
+
+def speed(folder: Path, arguments: argparse.Namespace, race: Race = NAN) -> Iterator[Row]:
     uv, tree, python = find_uv_bin(), folder / "tree", folder / "env/bin/python"
-    places = {"KERASECT_CACHE": folder / "cache", "KERASECT_RESULTS": folder / "results"}
+    cache, script = folder / "cache", ROOT / race.script
+    on = (f"--{race.backend}", race.version, "--devices", "logical-cpu")
+    peers = {"PYTHONPATH": tree, "KERAS_BACKEND": race.backend}
+
+    def in_cache() -> set[Path]:
+        return {*cache.glob("*/*"), *cache.glob("bytecode/*/files/*")}
+
     with _repository(arguments) as repository:
         timed("git", "clone", "-q", "--shared", repository, tree)
         timed(uv, "venv", "--python", sys.executable, folder / "env")
-        timed(
-            uv,
-            "pip",
-            "install",
-            "--python",
-            python,
-            f"tensorflow-cpu=={TENSORFLOW}",
-            "keras==3.7.0",
-        )
-        timed(python, "-c", "import tensorflow")
-        kerasect(
-            "run",
-            "--probe",
-            "evaluate",
-            "--keras",
-            "3.10.0",
-            *ON,
-            KERASECT_CACHE=folder / "cache",
-            KERASECT_RESULTS=folder / "warm-up",
-        )
-        installed = set((folder / "cache").glob("*/*")) | set(
-            (folder / "cache").glob("bytecode/*/files/*")
-        )
-        samples = []
+        wanted = (f"{race.wheel}=={race.version}", f"keras=={race.newer}")
+        timed(uv, "pip", "install", "--python", python, *wanted)
+        timed(python, "-c", "import keras", KERAS_BACKEND=race.backend)
+        # git looks for the newer end's state, which it calls bad even where that is a fix.
+        at_the_end = subprocess.run([python, script], env=_with(race), capture_output=True)
+        test = (python, script) if at_the_end.returncode else ("sh", "-c", f"! {python} {script}")
+        warm_up = ("--probe", script, "--keras", "3.10.0", "--replicas", "2")
+        kerasect("run", *warm_up, *on, KERASECT_CACHE=cache, KERASECT_RESULTS=folder / "warm-up")
+        installed, samples = in_cache(), []
         for _ in range(arguments.repeats):
-            timed("git", "bisect", "start", "v3.7.0", "v3.6.0", folder=tree)
-            peer, theirs = timed(
-                "git", "bisect", "run", python, ROOT / "probes/nan.py", folder=tree, PYTHONPATH=tree
-            )
+            timed("git", "bisect", "start", f"v{race.newer}", f"v{race.older}", folder=tree)
+            peer, theirs = timed("git", "bisect", "run", *test, folder=tree, **peers)
             timed("git", "bisect", "reset", folder=tree)
-            ours, output = kerasect(
-                "bisect",
-                "nan",
-                "--good",
-                "3.6.0",
-                "--bad",
-                "3.7.0",
-                *ON,
-                "--repo",
-                repository,
-                "--json",
-                **places,
-            )
+            ends = ("--good", race.older, "--bad", race.newer, "--repo", repository)
+            places = {"KERASECT_CACHE": cache, "KERASECT_RESULTS": folder / "results"}
+            ours, output = kerasect("bisect", script, *ends, *on, "--json", **places)
             result = json.loads(output)
-            if f"{result['changes'][0]['commit']} is the first bad commit" not in theirs:
+            if f"{result['changes'][-1]['commit']} is the first bad commit" not in theirs:
                 raise SystemExit("The two disagree.")
             samples.append((peer, ours))
-            # Only TensorFlow, and the Keras that came with it, stay for the next round.
-            present = [
-                *(folder / "cache").glob("*/*"),
-                *(folder / "cache").glob("bytecode/*/files/*"),
-                folder / "results",
-            ]
-            for path in set(present) - installed:
+            # Only the backend, and the Keras that came with it, stay for the next round.
+            for path in {*in_cache(), folder / "results"} - installed:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
     counts = f"; {result['runs']} probe runs against {theirs.count('running ')}"
     yield (
-        "`nan`, v3.6.0..v3.7.0",
+        f"`{script.stem}` on {race.backend}, v{race.older}..v{race.newer}",
         "`git bisect run`, environment ready",
         ratio(*map(median, zip(*samples, strict=True))) + counts,
         "2 times",
     )
+
+
+def _with(race: Race) -> dict[str, str]:
+    return {**os.environ, "KERAS_BACKEND": race.backend}
 
 
 def runs(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:

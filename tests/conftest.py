@@ -132,6 +132,14 @@ def user(surroundings, tmp_path):
     return User(folder, surroundings)
 
 
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """With the user's own index."""
+    folder = tmp_path_factory.mktemp("real")
+    cache = os.environ.get("KERASECT_CACHE", str(folder / "cache"))
+    return User(folder, {**os.environ, "KERASECT_CACHE": cache})
+
+
 @pytest.fixture
 def new_user(user, tmp_path):
     """With empty caches."""

@@ -1,7 +1,6 @@
 """On real TensorFlow and Keras, from the user's index."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -10,19 +9,12 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from tests.conftest import CASES, ROOT, User, asserts
+from tests.conftest import CASES, ROOT, asserts
 from tests.fakes.index import Server
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real")]
 ON = ("--tensorflow", "2.18.0", "--devices", "logical-cpu")
 NAN, WRONG, ADDN = "loss is NaN", "wrong loss", "InvalidArgumentError"
-
-
-@pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("real")
-    cache = os.environ.get("KERASECT_CACHE", str(folder / "cache"))
-    return User(folder, {**os.environ, "KERASECT_CACHE": cache})
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +119,13 @@ def test_the_other_probes_pass_and_fail_on_real_releases(real):
         "run", "--json", *ON, "--replicas", "2", "--probe", "aggregation", "--keras", "3.7.0"
     ).records
     assert [r["variant"] for r in rows if r["outcome"] != "pass"] == ["sum"]
+
+
+def test_the_gpu_health_check_passes_on_two_logical_cpus(real):
+    script = real.write("health.py", "from _kerasect import gpu_health\ngpu_health.main('cpu')")
+    record = real("run", "--json", "--probe", script, "--keras", "3.7.0", *ON).record
+    assert (record["outcome"], record["replicas"]) == ("pass", 2)
+    assert "not tried" not in (real.results / record["log"]).read_text()
 
 
 def test_a_stuck_collective_is_a_hang(real):

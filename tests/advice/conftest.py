@@ -36,11 +36,18 @@ def published():
             yield make_record(probe=probe, **fields, **failure)
 
 
+def on_jax():
+    for probe in PROBES[:4]:
+        yield make_record(
+            probe=probe, keras="3.7.0", tensorflow=None, backend="jax", backend_version="0.4.38"
+        )
+
+
 @pytest.fixture
 def user(tmp_path, monkeypatch, capsys):
     """Calls the command in this process, which is much quicker than starting it."""
     shipped = places.shipped
-    folder = store_of(tmp_path / "published", *published()).folder
+    folder = store_of(tmp_path / "published", *published(), *on_jax()).folder
     monkeypatch.setattr(
         places, "shipped", lambda name: folder if name == "results" else shipped(name)
     )

@@ -239,3 +239,29 @@ def test_a_stored_verdict_that_was_not_earned_opens_and_decides_nothing(user, fi
 def test_a_results_folder_need_not_exist_yet(user):
     assert user("pin", "--results", "later").code == 0
     assert check(user, "keras==3.10.0\ntensorflow==2.18.0", "--results", "later").code == 0
+
+
+@pytest.mark.parametrize(
+    ("pins", "file", "text", "answer"),
+    [
+        ("jax==0.4.38", "notes.txt", "", ("ok", "jax")),
+        ("jax==0.4.38\ntensorflow==2.18.0", "notes.txt", "", ("affected", "tensorflow")),
+        ("jax==0.4.38\ntensorflow==2.18.0", ".env", "KERAS_BACKEND=jax", ("ok", "jax")),
+        (
+            "tensorflow==2.18.0\ntorch",
+            "src/a.py",
+            "E['KERAS_BACKEND'] = 'torch'",
+            ("unknown", "torch"),
+        ),
+    ],
+)
+def test_check_answers_for_the_projects_own_backend(user, pins, file, text, answer):
+    user.write(f"project/{file}", text)
+    found = user("check", user.write("project/r.txt", f"keras==3.7.0\n{pins}"), "--json").json
+    assert (found["status"], found["backend"]) == answer
+
+
+def test_pin_for_jax(user):
+    (choice,) = user("pin", "--backend", "jax", "--json").json["choices"]
+    assert choice["requirements"] == ["jax==0.4.38", "keras==3.7.0"]
+    assert choice["env"] == {"KERAS_BACKEND": "jax"}

@@ -6,7 +6,11 @@ import subprocess
 
 FEATURES = ("value", "relanded", "merged", "covered", "unseen", "unreleased")
 INIT = f"""\
-import types
+import os, types
+BACKEND = os.environ["KERAS_BACKEND"]
+if BACKEND in ("jax", "torch"):
+    __import__(BACKEND)
+backend = types.SimpleNamespace(backend=lambda: BACKEND)
 from keras.src.version import __version__
 from keras.src import ready
 {"".join(f"from keras.src.{name} import {name}{chr(10)}" for name in FEATURES)}

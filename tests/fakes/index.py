@@ -81,6 +81,7 @@ class Index:
         filename = f"{stem}-py3-none-any.whl"
         self.wheels[filename] = buffer.getvalue()
         entry = {"filename": filename, "url": f"/files/{filename}", "hashes": {}, "yanked": yanked}
+        entry["size"] = len(self.wheels[filename])
         entry |= {"upload-time": f"{date}T18:00:00Z", "requires-python": python or None}
         self.listings.setdefault(name, []).append(entry)
 
@@ -133,6 +134,18 @@ def with_tensorflow(index):
         for name in ("tensorflow", "tensorflow-cpu"):
             index.add(name, version, files, [f"keras{keras}", "numpy"])
     index.add("tensorflow-cpu", "2.9.0", {}, python="<3.8")
+    # As the real JAX did, the newest has lost something that old code calls.
+    for version, date in (
+        ("0.4.38", "2024-01-02"),
+        ("0.5.3", "2024-01-25"),
+        ("0.6.2", "2024-02-05"),
+    ):
+        source = NUMPY.format(version) + "import os\nIMPORTED_IN = os.getpid()\n"
+        files = {"jax/__init__.py": source + "spmd_mode = 1\n" * (version < "0.6")}
+        index.add("jax", version, files, ["numpy"], date=date)
+    index.add("torch", "2.5.0", {"torch/__init__.py": NUMPY.format("2.5.0")}, ["numpy"])
+    for name in ("absl-py", "h5py", "packaging", "rich"):
+        index.add(name, "1.0", {})
     legacy = "import types\n__version__ = '2.18.0'\nactivations = types.SimpleNamespace(relu=abs)\n"
     files = {"tf_keras/__init__.py": legacy, "tf_keras/layers.py": "NAME = 'legacy'\n"}
     index.add("tf-keras", "2.18.0", files, ["tensorflow>=2.18,<2.19"])

@@ -44,6 +44,21 @@ def _logical(device_type):
     return [Device(f"/device:{device_type}:{n}", device_type) for n in range(count)]
 
 
+def matmul(one, other):
+    if trouble := os.environ.get("BAD_CARD"):
+        raise RuntimeError(trouble)
+    return 8
+
+
+device = contextlib.nullcontext
+ones = reduce_mean = lambda value: value
+
+
+def _grow(device, enable):
+    if "GPU" in splits:
+        raise ValueError("Cannot set memory growth on device when virtual devices configured")
+
+
 def _split(device, parts):
     if any((part is None) == (device.device_type == "GPU") for part in parts):
         raise ValueError("memory_limit is required on GPUs, and rejected on CPUs")
@@ -57,6 +72,7 @@ config = types.SimpleNamespace(
     get_visible_devices=_physical,
     list_logical_devices=_logical,
     set_logical_device_configuration=_split,
+    experimental=types.SimpleNamespace(set_memory_growth=_grow),
 )
 sysconfig = types.SimpleNamespace(get_build_info=lambda: {"cuda_version": "12.5"})
 

@@ -1,11 +1,17 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
+from kerasect import places
+from kerasect.api.requests import Running
+from kerasect.api.session import choose_devices
+from kerasect.cli.main import main
 from kerasect.environments.build import Environment
-from kerasect.model.machine import Gpu
+from kerasect.errors import Unavailable
+from kerasect.model.machine import Gpu, Machine
 from kerasect.running import devices, variables
 from tests.conftest import ONE, User
 
@@ -211,3 +217,78 @@ def test_only_the_devices_that_were_seen_are_recorded_and_every_command_says_so(
         assert "nly 1 replica ran, on logical CPUs; 4 on GPUs were asked for" in said
     result = gpu_host("bisect", "probe.py", *ends, *asked, "--json").json
     assert (result["devices"], result["replicas"]) == ("logical-cpu", 1)
+
+
+def test_cards_that_fail_the_health_check_give_no_verdict(gpu_host, tmp_path):
+    code = f"open('{tmp_path}/ran', 'w')"
+    record = gpu_host.probe(code, *ONE, "--env", "BAD_CARD=a card in trouble")
+    assert record["outcome"] == "error"
+    assert "health check, at matmul: RuntimeError: a card in trouble" in record["signature"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_abort_in_cudnn_is_the_machines_and_another_is_a_crash(gpu_host):
+    code = "import os, sys\nprint({!r}, file=sys.stderr)\nos.abort()"
+    said = ("Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR", "Check failed: a == b")
+    assert [gpu_host.probe(code.format(text))["outcome"] for text in said] == ["error", "crash"]
+
+
+def test_the_driver_and_the_variables_that_matter_are_in_the_key(gpu_host):
+    code = f"""{STRATEGY}import os
+print([os.environ.get(n) for n in ("XLA_FLAGS", "CUDA_CACHE_PATH", "NVIDIA_TF32_OVERRIDE")])
+assert os.environ["MPLBACKEND"] == "Agg"
+"""
+    first = gpu_host.probe(code, env={"XLA_FLAGS": "--a", "CUDA_CACHE_PATH": "b"})
+    assert "['--a', 'b', '0']" in (gpu_host.results / first["log"]).read_text()
+    assert gpu_host.probe(code, env={"XLA_FLAGS": "--a"})["remembered"]
+    assert not gpu_host.probe(code, env={"XLA_FLAGS": "--b"})["remembered"]
+    tool = gpu_host.folder / "bin/nvidia-smi"
+    tool.write_text(tool.read_text().replace("550.54", "570.10"))
+    assert not gpu_host.probe(code, env={"XLA_FLAGS": "--a"})["remembered"]
+
+
+GROWS = """import tensorflow as tf
+for card in tf.config.list_physical_devices("GPU"):
+    tf.config.experimental.set_memory_growth(card, True)
+"""
+NAMES_FOUR = "import tensorflow as tf\ntf.distribute.MirroredStrategy()\nlast = '/gpu:3'"
+
+
+@pytest.mark.parametrize(
+    ("code", "visible", "devices", "replicas"),
+    [
+        (GROWS + STRATEGY, "0", "logical-gpu", 2),
+        (NAMES_FOUR, "0", "logical-gpu", 4),
+        (NAMES_FOUR, "0,1", "logical-gpu", 4),
+        (NAMES_FOUR, "0,1,2,3", "gpu", 4),
+    ],
+)
+def test_a_script_gets_the_gpus_that_it_counts_on(gpu_host, code, visible, devices, replicas):
+    record = gpu_host.probe(code, env={"CUDA_VISIBLE_DEVICES": visible})
+    assert (record["outcome"], record["devices"], record["replicas"]) == ("pass", devices, replicas)
+
+
+@pytest.mark.parametrize("platform", ["win-amd64", "linux-aarch64"])
+def test_auto_takes_no_gpu_for_which_there_are_no_wheels(platform):
+    machine = Machine(platform, (Gpu("0", "GPU-0", "A100", "550", 40960),) * 2)
+    assert choose_devices(machine, Running(), [2], "tensorflow")[0] == "logical-cpu"
+    with pytest.raises(Unavailable, match=f"no GPU wheels for {platform}"):
+        choose_devices(machine, Running(devices="gpu"), [2], "tensorflow")
+
+
+def test_the_gpu_suite_leaves_a_file_that_merges(gpu_host, monkeypatch, capsys):
+    gpu_host.write("p.py", STRATEGY)
+    gpu_host.write("m.yaml", "suites: {gpu: {keras: 3.6.0, tensorflow: 2.18.0, probes: [p.py]}}")
+    shipped = places.shipped
+    monkeypatch.setattr(places, "shipped", lambda n: Path("m.yaml") if ".yaml" in n else shipped(n))
+    monkeypatch.chdir(gpu_host.folder)
+    for name, value in gpu_host.environment.items():
+        monkeypatch.setenv(name, value)
+    assert main(["gpu-suite"]) == 0
+    assert "Send us kerasect-gpu-results.zip" in capsys.readouterr().err
+    gpu_host("merge", "kerasect-gpu-results.zip", "--results", "theirs")
+    record = gpu_host("show", "p", "--results", "theirs", "--json").record
+    assert (record["devices"], "keras==3.6.0" in record["packages"]) == ("gpu", True)
+    done = gpu_host("merge", "p.py")
+    assert (done.code, "not a whole zip" in done.err) == (2, True)
+    assert gpu_host("gpu-suite", env={"CUDA_VISIBLE_DEVICES": ""}).code == 3

@@ -19,9 +19,7 @@ class Jax:
 
     splits_a_gpu = False
     usual_replicas: tuple[int, ...] = (2, 4)
-    health_check = (
-        b"import jax\nimport keras\n\nassert float(keras.ops.convert_to_tensor(2.0)) == 2\n"
-    )
+    health_check = b"import jax\nimport keras\n\nassert float(keras.activations.relu(2.0)) == 2\n"
     slow_to_compile: tuple[str, ...] = ("scipy/stats", "scipy/optimize", "scipy/signal")
 
     def wheels(self, version: str | None, gpu: bool) -> list[str]:

@@ -16,10 +16,7 @@ class Torch:
 
     splits_a_gpu = False
     usual_replicas: tuple[int, ...] = (1, 2)
-    health_check = (
-        b"import torch\nimport keras\n\n"
-        b"assert float(keras.activations.relu(torch.tensor(1.0) + 1)) == 2\n"
-    )
+    health_check = b"import torch\nimport keras\n\nassert float(keras.activations.relu(2.0)) == 2\n"
     slow_to_compile: tuple[str, ...] = ("torch/_dynamo", "sympy/core", "sympy/polys")
 
     def wheels(self, version: str | None, gpu: bool) -> list[str]:

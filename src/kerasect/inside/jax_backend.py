@@ -132,4 +132,5 @@ def _substitute_cpus(jax: Any, job: Job) -> None:
         return replacement
 
     for name in ("devices", "local_devices", "device_count", "local_device_count"):
-        setattr(jax, name, answering(getattr(jax, name)))
+        if hasattr(jax, name):
+            setattr(jax, name, answering(getattr(jax, name)))

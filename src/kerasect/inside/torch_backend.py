@@ -19,7 +19,8 @@ def instrument(torch: Any, job: Job) -> None:
     seed = job.settings["seed"]
     random.seed(seed)
     # A fork has its server's generator, so even an unseeded run must be given a seed of its own.
-    torch.manual_seed(random.getrandbits(32) if seed is None else seed)
+    if hasattr(torch, "manual_seed"):
+        torch.manual_seed(random.getrandbits(32) if seed is None else seed)
     after(getattr(torch, "autograd", None), "backward", lambda _: job.beat())
     if job.settings["devices"] != "logical-cpu":
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -1,0 +1,43 @@
+"""On real JAX and Keras, from the user's index."""
+
+import pytest
+
+from tests.conftest import CASES
+
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real jax")]
+ON = ("run", "--json", "--backend", "jax", "--keras", "3.16.0", "--devices", "logical-cpu")
+HEALTH = "from _kerasect import gpu_health\ngpu_health.main('cpu')"
+
+
+def test_the_built_in_probes_run_on_two_devices_without_tensorflow(real):
+    probes = "nan,evaluate,sync:main,metrics,parity:main,parity:clipnorm"
+    records = real(*ON, "--probe", probes, "--replicas", "2").records
+    seen = {(r["outcome"], r["backend"], r["replicas"], r["tensorflow"]) for r in records}
+    assert (len(records), seen) == (6, {("pass", "jax", 2, None)})
+    assert "tensorflow" not in (real.results / records[0]["lock"]).read_text()
+
+
+def test_scripts_get_devices_and_a_silent_loop_is_no_hang(real):
+    spread = """
+        import keras
+        devices = keras.distribution.list_devices("gpu")
+        keras.distribution.set_distribution(keras.distribution.DataParallel(devices=devices))
+    """
+    loop = """
+        import time, jax
+        step, x, end = jax.jit(lambda x: x + 1), 0, time.monotonic() + 3
+        while time.monotonic() < end:
+            x = step(x)
+    """
+    scripts = {"spread": spread, "loop": loop, "health": HEALTH}
+    names = [real.write(f"{name}.py", code) for name, code in scripts.items()]
+    names.append(CASES / "reports/jax_callback_assign.py")
+    words = (word for name in names for word in ("--probe", name))
+    records = {
+        r["probe"]: r for r in real(*ON, *words, "--replicas", "3", "--timeout", "2").records
+    }
+    assert {r["outcome"] for r in records.values()} == {"pass"}
+    assert (records["spread"]["replicas"], records["loop"]["replicas"]) == (3, 1)
+    log = (real.results / records["health"]["log"]).read_text()
+    assert log.split()[:4] == ["matmul", "convolution", "XLA", "all-reduce"]
+    assert "not tried" not in log
