@@ -21,10 +21,14 @@ class Executor(Protocol):
     """Somewhere to resolve combinations and call `measure`."""
 
     machine: Machine
-    slots: int
-    """Probes that may run at once."""
-    width: int
-    """Probes that can run at once at full speed."""
+
+    @property
+    def slots(self) -> int:
+        """Probes that may run at once. On a cluster it changes as workers come and go."""
+
+    @property
+    def width(self) -> int:
+        """Probes that can run at once at full speed."""
 
     def resolve(self, combination: Combination, gpu: bool) -> Lock: ...
     def prepare(self, cell: Cell, lock: Lock) -> None: ...

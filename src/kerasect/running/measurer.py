@@ -120,7 +120,8 @@ class Measurer:
         took: dict[str, float] = {}
 
         def collect() -> None:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            # Not for long, since a cluster may have gained slots.
+            for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 index, plan = running.pop(future)
                 done = future.result()
                 for record in done.records[::-1]:  # The cell is known only once its parts are.
@@ -140,7 +141,7 @@ class Measurer:
             for index, plan in group:
                 running[self.executor.submit(plan.cell, plan.lock)] = index, plan
                 # One more than there are slots, so that no core waits while a record is written.
-                if len(running) > self.executor.slots:
+                while len(running) > self.executor.slots:
                     collect()
         while running:
             collect()
