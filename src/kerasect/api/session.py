@@ -73,7 +73,10 @@ def opened(request: Running, progress: OnProgress) -> Iterator[Session]:
         if request.scheduler:
             from kerasect.running.cluster import Cluster
 
-            executor = Cluster(request.scheduler, limits, request.jobs, installing.refresh)
+            executor = Cluster(
+                *(request.scheduler, limits, request.jobs, installing.refresh),
+                *(progress, request.devices, request.replicas),
+            )
         else:
             executor = Local(limits, request.jobs, installing.refresh)
         stack.callback(executor.close)

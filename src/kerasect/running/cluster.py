@@ -1,118 +1,150 @@
-"""Measuring on Dask workers. Each builds its own environments; only records come back."""
+"""Measuring on Dask workers. Each builds its own environments; only records come back.
+
+The client picks the worker for each task. Dask cannot prefer a worker without also loosening the
+need for GPUs, does not know which workers can run kerasect, and lets a task wait for ever.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import logging
+import math
+import os
 import secrets
 import threading
-from collections import defaultdict
-from concurrent.futures import Future
-from dataclasses import replace
-from typing import Any
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, wait
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from kerasect.environments import build, sources
-from kerasect.environments.locks import Locks
 from kerasect.errors import BadInput, Error, Unavailable
+from kerasect.model.answers import OnProgress, Progress
 from kerasect.model.cell import Cell, Limits
 from kerasect.model.combination import Combination, Lock, Source
 from kerasect.model.machine import Machine
+from kerasect.model.outcomes import DeviceChoice
 from kerasect.model.record import Measurement
 from kerasect.privacy import hide_credentials
-from kerasect.running import devices, verdict
-from kerasect.running.measure import CellRunner, measure
+from kerasect.running import cluster_worker, verdict
+from kerasect.running.cluster_worker import LeaseEnded, Offer
 from kerasect.running.recording import Recorder
 
-_WAIT_FOR_WORKERS = 600
+T = TypeVar("T")
+
+_WAIT_FOR_FIRST = 600
+_WAIT_AFTER_LOSS = 120
+_SECONDS_TO_ANSWER = 90
+_SECONDS_FOR_STRAGGLERS = 15
+_SECONDS_BEFORE_ASKING_AGAIN = 30
+_TICK = 0.25
+# A probe that takes its worker down must not go through the whole cluster.
+_MOST_LOSSES = 4
 
 
 class Cluster:
     """The executor for a Dask cluster."""
 
     def __init__(
-        self, address: str, limits: Limits, jobs: int | None, refresh: bool = False
+        self,
+        address: str,
+        limits: Limits,
+        jobs: int | None,
+        refresh: bool,
+        progress: OnProgress,
+        devices: DeviceChoice,
+        replicas: Sequence[int],
     ) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise BadInput(
-                "--scheduler needs Dask.", "Install kerasect with its [cluster] extra."
-            ) from None
-        logging.getLogger("distributed").setLevel(logging.ERROR)
+        first_wait, later_wait = _waits()
         self._limits, self._refresh = limits, refresh
-        self._run = secrets.token_hex(6)
-        self._holders: dict[str, set[str]] = defaultdict(set)
         self._portable: dict[str, Source] = {}
+        self._cards = {"gpu": min(replicas, default=1), "logical-gpu": 1}.get(devices, 0)
+        """The GPUs that the latest cell needed, and so the next will."""
+        self._client = _connect(address)
+        self._pool = _Pool(self._client, limits, jobs, later_wait, progress)
         try:
-            self._client: Any = distributed.Client(address, timeout=15, set_as_default=False)
-        except (OSError, ValueError, TypeError) as problem:
-            shown = hide_credentials(f"Cannot reach the Dask scheduler at {address}: {problem}")
-            raise Unavailable(
-                shown, "Start it with `dask scheduler`; see docs/gpus-and-clusters.md."
-            ) from None
-        try:
-            self._client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
-            described = self._client.run(_describe)
-        except Exception as problem:  # Whatever a worker raised, or Dask's own timeout.
-            self._client.close()
-            raise Unavailable(
-                f"No usable worker: {problem!r}", "Install this kerasect on every worker."
-            ) from None
-        for worker, (_, installed) in described.items():
-            for base in installed:
-                self._holders[base].add(worker)
-        self.machine = max(
-            (machine for machine, _ in described.values()), key=lambda m: len(m.gpus)
-        )
-        self.slots = self.width = jobs or sum(self._client.nthreads().values())
+            self.machine = self._pool.start(self._cards, first_wait)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def slots(self) -> int:
+        return self._pool.room(min(self._cards, 1))
+
+    @property
+    def width(self) -> int:
+        return self._pool.room(self._cards)
 
     def resolve(self, combination: Combination, gpu: bool) -> Lock:
         asked = replace(combination, source=self._with_files(combination.source))
-        lock: Lock = _result(self._submit(_resolve, asked, gpu, self._refresh))
-        return lock
+        return self._call(cluster_worker.Resolve(asked, gpu, self._refresh))
 
     def prepare(self, cell: Cell, lock: Lock) -> None:
-        """Nothing: which worker will take a cell is for the scheduler to say."""
+        """Nothing: which worker will take a cell is not known until one is free."""
 
     def submit(self, cell: Cell, lock: Lock) -> Future[Measurement]:
-        base = build.base_key(lock)
-        gpus = {"gpu": min(cell.replicas, len(self.machine.gpus)), "logical-gpu": 1}.get(
-            cell.devices
-        )
-        task = self._submit(
-            _measure,
-            *(self._run, self._limits, cell, lock),
-            workers=sorted(self._holders[base]) or None,
-            allow_other_workers=bool(self._holders[base]),
-            resources={"GPU": gpus} if gpus else None,
-        )
-        future: Future[Measurement] = Future()
-
-        def collect() -> None:
-            try:
-                worker, measurement = _result(task)
-                self._holders[base].add(worker)
-            except Error as problem:
-                measurement = Recorder(self.machine, self._limits).write(
-                    cell, lock, verdict.error(problem.message)
-                )
-            future.set_result(measurement)
-
-        threading.Thread(target=collect, daemon=True).start()
-        return future
+        self._cards = cell.cards
+        return _in_background(self._measure, cell, lock)
 
     def close(self) -> None:
-        try:
-            self._client.run(_close, self._run, on_error="ignore", callback_timeout=10)
-        except OSError:
-            pass  # The scheduler has gone; workers clear up when they exit.
-        finally:
-            self._client.close(timeout=5)
+        """Closing the connection ends the leases, and the workers clear up."""
+        self._pool.close()
+        with contextlib.suppress(OSError):
+            self._client.close(timeout=3)
 
-    def _submit(self, function: Any, *arguments: Any, **placement: Any) -> Any:
-        # Wrapped, or Dask would search our dataclasses for futures and rebuild them.
-        return self._client.submit(
-            _Call(function, arguments), key=f"kerasect-{secrets.token_hex(8)}", **placement
+    def _measure(self, cell: Cell, lock: Lock) -> Measurement:
+        if self._pool.has_had(cell.cards):
+            try:
+                task = cluster_worker.Measure(cell, lock)
+                return self._call(task, cell.cards, build.base_key(lock))
+            except Error as problem:
+                judged = verdict.error(problem.message, str(problem))
+        else:
+            judged = verdict.Judgement("skipped", f"needs {cell.cards} GPUs", reusable=False)
+        return Recorder(self.machine, self._limits).write(cell, lock, judged)
+
+    def _call(self, task: Callable[[str], T], cards: int = 0, base: str | None = None) -> T:
+        for _ in range(_MOST_LOSSES):
+            with self._pool.take(cards, base) as worker:
+                try:
+                    return self._call_on(worker, task, cards)
+                except LeaseEnded:
+                    worker.dropped = True  # If it is still there, it is given a new lease.
+            time.sleep(_TICK)  # Workers are often lost together; let the news of the rest arrive.
+        raise Unavailable(
+            f"{_MOST_LOSSES} workers in a row were lost while they ran this.",
+            "See their logs. If they ran out of memory, set --memory.",
         )
+
+    def _call_on(self, worker: _Worker, task: Callable[[str], T], cards: int) -> T:
+        import distributed
+
+        try:
+            # Bound here: given a key as an argument, Dask would pass its data instead.
+            remote = self._client.submit(
+                functools.partial(task, worker.lease.key),
+                key=f"kerasect-{secrets.token_hex(8)}",
+                workers=[worker.address],
+                resources={"GPU": cards} if cards else None,
+            )
+            result: Future[T] = _in_background(remote.result)
+            while not wait([result], _TICK).done:
+                if not worker.present:
+                    remote.release()
+                    raise LeaseEnded
+            return result.result()
+        except (Error, LeaseEnded):
+            raise
+        except Exception as problem:  # Whatever the worker raised, or Dask.
+            if isinstance(problem, CancelledError | distributed.KilledWorker) or not worker.present:
+                raise LeaseEnded from None
+            raise Unavailable(
+                f"The cluster failed: {type(problem).__name__}.",
+                "See the workers' logs, and install the same kerasect everywhere.",
+            ) from None
 
     def _with_files(self, source: Source | None) -> Source | None:
         if source and source.name not in self._portable:
@@ -120,65 +152,245 @@ class Cluster:
         return self._portable[source.name] if source else None
 
 
-class _Call:
-    """A function with its arguments, which Dask cannot look into."""
+@dataclass
+class _Worker:
+    """A worker that can run kerasect, and how much of it this run is using."""
 
-    def __init__(self, function: Any, arguments: tuple[Any, ...]) -> None:
-        self._function, self._arguments = function, arguments
+    address: str
+    lease: Any
+    offer: Offer
+    installed: set[str]
+    busy_threads: int = 0
+    busy_cards: int = 0
+    dropped: bool = False
 
-    def __call__(self) -> Any:
-        return self._function(*self._arguments)
+    @property
+    def cards(self) -> int:
+        return len(self.offer.machine.gpus)
+
+    @property
+    def present(self) -> bool:
+        return not self.dropped and self.lease.status == "finished"
+
+    def room(self, cards: int) -> int:
+        return min(self.offer.threads, self.cards // cards) if cards else self.offer.threads
+
+    def is_free(self, cards: int) -> bool:
+        return self.busy_threads < self.offer.threads and self.busy_cards + cards <= self.cards
 
 
-def _result(task: Any) -> Any:
+class _Pool:
+    """The cluster's workers as they are now. No call to Dask is made with the mutex held."""
+
+    def __init__(
+        self, client: Any, limits: Limits, jobs: int | None, patience: float, progress: OnProgress
+    ) -> None:
+        self._client, self._limits, self._progress = client, limits, progress
+        self._jobs, self._patience = jobs or math.inf, patience
+        self._changed = threading.Condition()
+        self._workers: dict[str, _Worker] = {}
+        self._asking: set[str] = set()
+        self._unusable: dict[str, float] = {}
+        """When each was last asked."""
+        self._last_had: dict[int, float] = {}
+        """For a number of GPUs, when there last was a worker with as many. All waits share it."""
+        self._announced: set[int] = set()
+        self._measuring = 0
+        self._closed = False
+
+    def start(self, cards: int, patience: float) -> Machine:
+        """Wait for a worker with so many GPUs, and return the machine that has the most."""
+        began = time.monotonic()
+        with contextlib.suppress(OSError):
+            self._update(self._client.nthreads())
+        _in_background(self._watch)
+        with self._changed:
+            while not (fit := self._fit(cards)):
+                self._wait_for_one(cards, began, patience)
+            # `--devices auto` should not depend on which worker answers first.
+            self._changed.wait_for(lambda: not self._asking, _SECONDS_FOR_STRAGGLERS)
+            fit += self._fit(cards)
+            return max(fit, key=lambda worker: worker.cards).offer.machine
+
+    def room(self, cards: int) -> int:
+        """How many cells that need so many GPUs can run at once."""
+        with self._changed:
+            return max(1, int(min(self._jobs, sum(w.room(cards) for w in self._fit(cards)))))
+
+    def has_had(self, cards: int) -> bool:
+        return cards in self._last_had
+
+    @contextlib.contextmanager
+    def take(self, cards: int, base: str | None) -> Iterator[_Worker]:
+        """Wait for a thread and GPUs on one worker. `base` is a cell's environment, if any."""
+        with self._changed:
+            worker = self._free_worker(cards, base)
+            self._count(worker, cards, base, 1)
+            worker.installed.update([base] if base else [])
+        try:
+            yield worker
+        finally:
+            with self._changed:
+                self._count(worker, cards, base, -1)
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for worker in self._workers.values():
+                worker.dropped = True
+            self._changed.notify_all()
+
+    def _count(self, worker: _Worker, cards: int, base: str | None, step: int) -> None:
+        worker.busy_threads += step
+        worker.busy_cards += step * cards
+        self._measuring += step if base else 0
+
+    def _fit(self, cards: int) -> list[_Worker]:
+        return [w for w in self._workers.values() if w.present and w.cards >= cards]
+
+    def _free_worker(self, cards: int, base: str | None) -> _Worker:
+        while True:
+            fit = self._fit(cards)
+            free = [worker for worker in fit if worker.is_free(cards)]
+            if free and not (base and self._measuring >= self._jobs):
+                # The fewest GPUs, so that the larger workers stay free for the larger cells.
+                return min(free, key=lambda w: (base not in w.installed, w.cards, w.busy_threads))
+            if fit:
+                self._changed.wait(_TICK)
+            else:
+                self._wait_for_one(cards, self._last_had[cards], self._patience)
+
+    def _wait_for_one(self, cards: int, since: float, patience: float) -> None:
+        """Wait a moment for a fit worker, or give up."""
+        if self._closed:
+            raise Unavailable("Interrupted.")
+        left = since + patience - time.monotonic()
+        status = self._client.status
+        if status == "closed" or (status != "running" and left <= 0):
+            raise Unavailable(
+                "The Dask scheduler was lost.", "Start it again; the same command goes on."
+            )
+        # One that has joined and not yet answered may be the one.
+        answer_due = self._asking - self._unusable.keys() and left > -_SECONDS_TO_ANSWER
+        wanted = "worker" + (f" with {cards} GPU{'s' * (cards > 1)}" if cards else "")
+        if left <= 0 and not answer_due:
+            raise Unavailable(
+                f"No usable Dask {wanted} joined within {patience:g} s.", self._way_out(cards)
+            )
+        if cards not in self._announced and not answer_due:
+            self._announced.add(cards)
+            text = f"waiting up to {math.ceil(left)} s for a Dask {wanted} (KERASECT_WORKER_WAIT)"
+            lost = "lost the Dask scheduler; waiting for it to answer again"
+            self._progress(Progress("remark", text if status == "running" else lost))
+        self._changed.wait(_TICK)
+
+    def _way_out(self, cards: int) -> str:
+        start = f'Start one with --resources "GPU={cards}"' if cards else "Start one"
+        install = "install this kerasect on every worker, " if self._unusable else ""
+        return f"{start}, {install}or raise KERASECT_WORKER_WAIT; the same command goes on."
+
+    def _watch(self) -> None:
+        while not self._closed:
+            time.sleep(_TICK)
+            with contextlib.suppress(Exception):  # If the scheduler has gone, so have the leases.
+                self._update(self._client.nthreads())
+
+    def _update(self, listed: dict[str, int]) -> None:
+        now = time.monotonic()
+        with self._changed:
+            for address, worker in list(self._workers.items()):
+                if address in listed and worker.present:
+                    self._note(worker)
+                else:
+                    self._workers.pop(address).dropped = True
+            for address in listed.keys() - self._workers.keys() - self._asking:
+                due = now - self._unusable.get(address, -math.inf) > _SECONDS_BEFORE_ASKING_AGAIN
+                if due and not self._closed:
+                    self._asking.add(address)
+                    _in_background(self._ask, address)
+
+    def _note(self, worker: _Worker) -> None:
+        for cards in range(worker.cards + 1):
+            self._last_had[cards] = time.monotonic()
+            self._announced.discard(cards)
+
+    def _ask(self, address: str) -> None:
+        """Take a lease on a new worker, and learn what it has."""
+        try:
+            lease = self._client.scatter("lease", workers=[address], hash=False, direct=False)
+            offer: Offer = self._client.run(
+                cluster_worker.begin,
+                *(lease.key, self._limits),
+                workers=[address],
+                callback_timeout=_SECONDS_TO_ANSWER,
+            )[address]
+            worker = _Worker(address, lease, offer, set(offer.installed))
+            with self._changed:
+                worker.dropped = self._closed
+                self._workers[address] = worker
+                self._unusable.pop(address, None)
+                self._note(worker)
+                if offer.declared_gpus > worker.cards:
+                    self._warn(
+                        address, f"declares {offer.declared_gpus} GPUs and has {worker.cards}"
+                    )
+        except Exception as problem:  # Whatever the worker raised, or Dask.
+            why = problem.message if isinstance(problem, Error) else repr(problem)
+            with self._changed:
+                known = address in self._unusable
+                self._unusable[address] = time.monotonic()
+                if not known:
+                    self._warn(address, f"cannot run kerasect, and is left out: {why[:200]}")
+        finally:
+            with self._changed:
+                self._asking.discard(address)
+                self._changed.notify_all()
+
+    def _warn(self, address: str, text: str) -> None:
+        if not self._closed:
+            self._progress(Progress("warning", hide_credentials(f"the worker {address} {text}")))
+
+
+def _waits() -> tuple[float, float]:
+    """Seconds to wait for the first fit worker, and for another once the last is lost."""
+    written = os.environ.get("KERASECT_WORKER_WAIT")
+    if not written:
+        return _WAIT_FOR_FIRST, _WAIT_AFTER_LOSS
+    with contextlib.suppress(ValueError):
+        if 0 <= (seconds := float(written)) < math.inf:
+            return seconds, seconds
+    raise BadInput(f"KERASECT_WORKER_WAIT={written[:40]} is not a time.", "Give seconds, like 600.")
+
+
+def _connect(address: str) -> Any:
     try:
-        return task.result()
-    except Error:
-        raise
-    except BaseException as problem:  # KilledWorker, a lost scheduler, or a cancelled task.
-        raise Unavailable(f"the cluster failed: {type(problem).__name__}") from None
+        import distributed
+    except ImportError:
+        raise BadInput(
+            "--scheduler needs Dask.", "Install kerasect with its [cluster] extra."
+        ) from None
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    # It logs a traceback for a lost scheduler, which we report in a line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        return distributed.Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError, TypeError) as problem:
+        shown = hide_credentials(f"Cannot reach the Dask scheduler at {address}: {problem}")
+        raise Unavailable(
+            shown, "Start it with `dask scheduler`; see docs/gpus-and-clusters.md."
+        ) from None
 
 
-# The rest runs on workers.
+def _in_background(function: Callable[..., T], *arguments: object) -> Future[T]:
+    """On a daemon thread: a pool's would keep an interrupted run from exiting."""
+    future: Future[T] = Future()
 
-_runners: dict[str, CellRunner] = {}
-_runners_mutex = threading.Lock()
+    def call() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as problem:
+            future.set_exception(problem)
 
-
-def _describe(dask_worker: Any) -> tuple[Machine, list[str]]:
-    from kerasect.environments import cache
-
-    installed = [
-        entry.folder.stem.partition("-")[0]
-        for entry in cache.entries(("environments",))
-        if entry.ready
-    ]
-    return _declared_machine(dask_worker), installed
-
-
-def _declared_machine(worker: Any) -> Machine:
-    machine = devices.discover()
-    declared = int(worker.state.total_resources.get("GPU", 0))
-    why = machine.why_no_gpu or 'no worker was started with --resources "GPU=N"'
-    return replace(machine, gpus=machine.gpus[:declared], why_no_gpu=why)
-
-
-def _resolve(combination: Combination, gpu: bool, refresh: bool) -> Lock:
-    return Locks(gpu, refresh).get(combination)
-
-
-def _measure(run: str, limits: Limits, cell: Cell, lock: Lock) -> tuple[str, Measurement]:
-    import distributed
-
-    worker = distributed.get_worker()
-    with _runners_mutex:
-        if run not in _runners:
-            _runners[run] = CellRunner(_declared_machine(worker), limits, worker.state.nthreads)
-        runner = _runners[run]
-    return worker.address, measure(cell, lock, runner)
-
-
-def _close(run: str) -> None:
-    with _runners_mutex:
-        if runner := _runners.pop(run, None):
-            runner.close()
+    threading.Thread(target=call, daemon=True).start()
+    return future
