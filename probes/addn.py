@@ -2,6 +2,7 @@
 # [tool.kerasect]
 # issue = "https://github.com/keras-team/keras/issues/21172"
 # means = "A model with a string input cannot be fitted: InvalidArgumentError from AddN."
+# backends = ["tensorflow"]
 # order = 5
 # matters-if = "your model also has string inputs"
 # ///

@@ -2,6 +2,7 @@
 # [tool.kerasect]
 # issue = "https://github.com/keras-team/keras/issues/20601"
 # means = "A diagnosis: it shows which kind of variable aggregation brings the NaN."
+# backends = ["tensorflow"]
 # role = "diagnosis"
 # main = false
 # variants = ["none", "sum", "mean", "only_first_replica", "mean_and_only_first_replica"]

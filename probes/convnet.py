@@ -2,6 +2,7 @@
 # [tool.kerasect]
 # issue = "https://github.com/keras-team/keras/issues/21061"
 # means = "An ordinary image classifier cannot be built, or reports NaN loss and accuracy."
+# backends = ["tensorflow"]
 # ///
 """The first report's convnet, on made-up images, must learn and report sane numbers."""
 

@@ -2,6 +2,7 @@
 # [tool.kerasect]
 # issue = "https://github.com/keras-team/keras/issues/20601"
 # means = "A subclassed model with two optimizers and its own train_step fails or trains wrongly."
+# backends = ["tensorflow"]
 # ///
 """A subclassed model with two inner models and two optimizers must match one replica."""
 

@@ -10,7 +10,12 @@
 import probekit
 import keras
 import numpy as np
-import tensorflow as tf
+
+if probekit.backend() == "tensorflow":  # Keras 2 has no keras.ops.
+    from tensorflow import ones_like, square
+    from tensorflow import reduce_sum as total
+else:
+    ones_like, square, total = keras.ops.ones_like, keras.ops.square, keras.ops.sum
 
 
 class Rows(keras.metrics.Metric):
@@ -19,7 +24,7 @@ class Rows(keras.metrics.Metric):
         self.seen = self.add_weight(shape=(), initializer="zeros", name="seen")
 
     def update_state(self, y_true, y_pred, sample_weight=None):
-        self.seen.assign_add(tf.reduce_sum(tf.ones_like(y_pred)))
+        self.seen.assign_add(total(ones_like(y_pred)))
 
     def result(self):
         return self.seen + 0.0
@@ -31,7 +36,7 @@ class NestedError(keras.metrics.Metric):
         self.inner = keras.metrics.Mean()
 
     def update_state(self, y_true, y_pred, sample_weight=None):
-        self.inner.update_state(tf.square(y_true - y_pred))
+        self.inner.update_state(square(y_true - y_pred))
 
     def result(self):
         return self.inner.result()
@@ -40,19 +45,30 @@ class NestedError(keras.metrics.Metric):
         self.inner.reset_state()
 
 
+def identity():
+    if probekit.backend() == "tensorflow":
+        return keras.layers.Activation("linear"), "sgd"
+    # PyTorch distributes no model without a weight, and on JAX a weight shows where it ran.
+    layer = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    return layer, keras.optimizers.SGD(0.0)
+
+
 def probe(run: probekit.Run) -> None:
-    with run.strategy().scope():
+    with run.scope():
+        layer, optimizer = identity()
         inputs = keras.Input((1,))
-        model = keras.Model(inputs, keras.layers.Activation("linear")(inputs))
+        model = keras.Model(inputs, layer(inputs))
         built_in = [
             keras.metrics.MeanAbsoluteError("mae"),
             keras.metrics.TruePositives(name="hits"),
         ]
         metrics = [*built_in, Rows(), NestedError()]
-        model.compile(optimizer="sgd", loss="mse", metrics=metrics, jit_compile=False)
+        model.compile(
+            optimizer=optimizer, loss="mse", metrics=metrics, jit_compile=probekit.jit_compile()
+        )
     x = np.linspace(0, 1, 48, dtype="float32").reshape(-1, 1)
     y = (np.arange(48) % 3 == 0).astype("float32").reshape(-1, 1)
-    history = model.fit(x, y, batch_size=12, shuffle=False, verbose=0).history
+    history = model.fit(**run.data(x, y, batch_size=12), shuffle=False, verbose=0).history
 
     expected = {
         "mae": np.abs(x - y).mean(),
@@ -67,6 +83,7 @@ def probe(run: probekit.Run) -> None:
     run.check("rows counted again", seen["rows"] <= len(x), f"counted {seen['rows']} of {len(x)}")
     for name, value in expected.items():
         run.check_close(f"wrong {name}", seen[name], value)
+    run.check_mirrored(model)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 # [tool.kerasect]
 # issue = "https://github.com/keras-team/keras/issues/20601"
 # means = "fit() does not work under MultiWorkerMirroredStrategy."
+# backends = ["tensorflow"]
 # ///
 """Worker processes on loopback, one replica each, must take the step that arithmetic gives."""
 
@@ -31,6 +32,8 @@ def work(index: int, addresses: list[str], on_gpus: bool) -> tuple[int, float]:
     if on_gpus and len(cards) < len(addresses):
         raise probekit.Verdict("error", f"GPUs were asked for, and TensorFlow sees {len(cards)}")
     tf.config.set_visible_devices(cards[index : index + 1] if on_gpus else [], "GPU")
+    if on_gpus:
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     with strategy.scope():
         dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")

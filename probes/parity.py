@@ -18,21 +18,24 @@ import probekit
 import keras
 import numpy as np
 import parity_features
-import tensorflow as tf
-from parity_features._case import BATCH, Case
+from parity_features._case import BATCH, ON_TENSORFLOW, Case
 
 # What a version raises, on one replica, for a class, an argument or an input that it does not know.
 LACKS = (AttributeError, ImportError, NotImplementedError, TypeError, ValueError)
+if probekit.backend() == "torch":
+    LACKS += (RuntimeError,)  # PyTorch raises it where the others raise ValueError.
+# How Keras refuses, by design, the inputs that it cannot deal out to processes.
+ONLY_DATASETS = "the data must be provided as a `tf.data.Dataset`"
 
 
-def train(strategy, feature) -> tuple[Case, dict[str, dict]]:
+def train(run: probekit.Run, scope, feature) -> tuple[Case, dict[str, dict]]:
     """Return the case, and its readings by kind and then by name."""
     keras.utils.set_random_seed(0)
     keras.mixed_precision.set_global_policy("float32")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)  # For the features that write files.
         try:
-            with strategy.scope():
+            with scope():
                 case = feature()
                 model = case.compiled()
             start = [weight.numpy() for weight in model.trainable_weights]
@@ -44,7 +47,7 @@ def train(strategy, feature) -> tuple[Case, dict[str, dict]]:
     moved = any(np.any(a != b.numpy()) for a, b in zip(start, model.trainable_weights))
     state = variables_of(model.optimizer)
     return case, {
-        "copies": {"spread": spread(strategy, [*model.weights, *state])},
+        "copies": {"spread": spread(run, [*model.weights, *state])},
         "weights": numbered(model.weights),
         "optimizer state": numbered(state),
         "logs": flattened(logs),
@@ -67,21 +70,28 @@ def flattened(values, prefix: str = "") -> dict[str, np.ndarray]:
     if isinstance(values, dict):
         parts = (flattened(value, f"{prefix} {name}".strip()) for name, value in values.items())
         return {name: value for part in parts for name, value in part.items()}
+    if probekit.backend() == "torch" and keras.ops.is_tensor(values):
+        values = keras.ops.convert_to_numpy(values)
     return {} if values is None else {prefix: np.asarray(values)}
 
 
-def spread(strategy, variables: list) -> float:
+def spread(run: probekit.Run, variables: list) -> float:
     """The largest difference between two replicas' copies of a variable."""
     widest = 0.0
-    for variable in variables:
-        held = variable if isinstance(variable, tf.Variable) else variable.value
-        # Copies that are averaged when they are read may differ.
-        if held.synchronization != tf.VariableSynchronization.ON_READ and held.dtype != tf.string:
-            copies = [
-                np.float64(each.numpy()) for each in strategy.experimental_local_results(held)
-            ]
-            widest = max(widest, np.nan_to_num(np.ptp(copies, axis=0)).max(initial=0))
+    for variable in filter(must_agree, variables):
+        copies = [np.float64(each) for each in run.copies(variable)]
+        widest = max(widest, np.nan_to_num(np.ptp(copies, axis=0)).max(initial=0))
     return widest
+
+
+def must_agree(variable) -> bool:
+    if not ON_TENSORFLOW:
+        return True
+    import tensorflow as tf
+
+    held = variable if isinstance(variable, tf.Variable) else variable.value
+    # Copies that are averaged when they are read may differ.
+    return held.synchronization != tf.VariableSynchronization.ON_READ and held.dtype != tf.string
 
 
 def compare(run: probekit.Run, kind: str, seen: dict, expected: dict, tolerance: float) -> None:
@@ -107,9 +117,9 @@ def probe(run: probekit.Run) -> None:
     if BATCH % run.replicas:
         run.skip(f"{BATCH} rows do not split evenly")
     feature = parity_features.find(run.variant)
-    strategy = run.strategy()
+    run.scope()  # The devices must be arranged before anything is computed.
     try:
-        case, one = train(tf.distribute.get_strategy(), feature)
+        case, one = train(run, run.plain_scope, feature)
     except LACKS as problem:
         reason = str(problem).strip().partition("\n")[0][:100]
         run.unsupported(f"not on one replica either: {type(problem).__name__}: {reason}")
@@ -120,11 +130,17 @@ def probe(run: probekit.Run) -> None:
         if not all(np.allclose(one["weights"][n], truth[n], atol=1e-5) for n in truth):
             run.unsupported("one replica does not give what arithmetic gives")
 
-    _, several = train(strategy, feature)
+    try:
+        trained, several = train(run, run.scope, feature)
+    except ValueError as problem:
+        if probekit.processes() > 1 and ONLY_DATASETS in str(problem):
+            run.unsupported("with a process for each replica, Keras takes only datasets")
+        raise
     widest = several["copies"]["spread"]
     run.check("diverged", widest < 1e-6, f"the replicas' copies differ by {widest:.7g}")
     for kind in case.compared:
         compare(run, kind, several[kind], one[kind], case.tolerance)
+    run.check_mirrored(trained.model)
     run.observe(values_compared=sum(v.size for kind in case.compared for v in one[kind].values()))
 
 

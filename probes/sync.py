@@ -11,19 +11,25 @@
 import probekit
 import keras
 import numpy as np
-import tensorflow as tf
+
+
+def uniform(shape: tuple[int, int], seed: int) -> np.ndarray:
+    if probekit.backend() != "tensorflow":
+        return np.random.default_rng(seed).uniform(-1, 1, shape).astype("float32")
+    import tensorflow as tf
+
+    return tf.random.uniform(shape, -1, 1, seed=seed).numpy()  # As in the report.
 
 
 def train(run: probekit.Run) -> tuple[list[float], float]:
     """Each replica's weight, and what one step of plain SGD gives by arithmetic."""
-    strategy = run.strategy()
+    scope = run.scope()
     keras.utils.set_random_seed(0)
-    x = tf.random.uniform((12, 1), -1, 1, seed=0).numpy()
-    y = tf.random.uniform((12, 1), -1, 1, seed=1).numpy()
+    x, y = uniform((12, 1), seed=0), uniform((12, 1), seed=1)
     batch = 8 if run.variant == "short_batch" else 12
     if batch % run.replicas or len(x) % run.replicas:
         run.skip("the batches do not split evenly")
-    with strategy.scope():
+    with scope:
         penalty = keras.regularizers.L2(0.1) if run.variant == "regularizer" else None
         dense = keras.layers.Dense(
             1, use_bias=False, kernel_initializer="ones", kernel_regularizer=penalty
@@ -32,14 +38,11 @@ def train(run: probekit.Run) -> tuple[list[float], float]:
         # Adam ignores the scale of gradients unless epsilon is as large as they are.
         adam = run.variant == "adam"
         optimizer = keras.optimizers.Adam(0.1, epsilon=0.01) if adam else keras.optimizers.SGD(1.0)
-        model.compile(optimizer=optimizer, loss="mse", jit_compile=False)
+        model.compile(optimizer=optimizer, loss="mse", jit_compile=probekit.jit_compile())
     # In a single batch, shuffling changes only each replica's share.
     shuffle = not run.variant
-    model.fit(x, y, batch_size=batch, epochs=5 if adam else 1, shuffle=shuffle, verbose=0)
-
-    kernel = dense.kernel if isinstance(dense.kernel, tf.Variable) else dense.kernel.value
-    copies = strategy.experimental_local_results(kernel)
-    return [copy.numpy().item() for copy in copies], 1 - np.mean(2 * (x - y) * x)
+    model.fit(**run.data(x, y, batch), epochs=5 if adam else 1, shuffle=shuffle, verbose=0)
+    return [copy.item() for copy in run.copies(dense.kernel)], 1 - np.mean(2 * (x - y) * x)
 
 
 def probe(run: probekit.Run) -> None:

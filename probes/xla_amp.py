@@ -2,6 +2,7 @@
 # [tool.kerasect]
 # issue = "https://github.com/keras-team/keras/issues/20763"
 # means = "jit_compile=True with mixed_float16 raises or hangs on more than one device."
+# backends = ["tensorflow"]
 # variants = ["xla", "amp", "untraced"]
 # order = 6
 #

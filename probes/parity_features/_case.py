@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
+import probekit
 import keras
 import numpy as np
-import tensorflow as tf
+
+BACKEND = probekit.backend()
+ON_TENSORFLOW = BACKEND == "tensorflow"
+if ON_TENSORFLOW:  # Keras 2 has neither keras.ops nor keras.tree.
+    import tensorflow as tf
+
+    tree = tf.nest
+    ops = SimpleNamespace(
+        abs=tf.abs,
+        cast=tf.cast,
+        convert_to_tensor=tf.constant,
+        mean=tf.reduce_mean,
+        square=tf.square,
+        sum=tf.reduce_sum,
+    )
+else:
+    tf, tree, ops = None, keras.tree, keras.ops
 
 ROWS, BATCH, PASSES = 24, 12, 2
 _random = np.random.default_rng(0)
@@ -21,7 +40,23 @@ BINARY = (Y > 0).astype("float32")
 TOKENS = _random.integers(1, 8, (ROWS, 3)).astype("int32")
 WEIGHTS = (_trend[:, 0] ** 2).astype("float32")
 NEED_ARRAYS = {"batch_size", "sample_weight", "validation_split"}
+ENDLESS = -1
 EVERYTHING = ("weights", "optimizer state", "logs", "predictions")
+
+
+def needs_tensorflow(what: str) -> None:
+    if not ON_TENSORFLOW:
+        raise probekit.Verdict("unsupported", f"only TensorFlow has {what}")
+
+
+def needs_one_process(reason: str) -> None:
+    if probekit.processes() > 1:
+        raise probekit.Verdict("unsupported", reason)
+
+
+def scope_of(model):
+    """To make more variables in. On other backends the distribution is still in force."""
+    return model.distribute_strategy.scope() if ON_TENSORFLOW else contextlib.nullcontext()
 
 
 def network(*front, outputs: int = 2, activation=None, shape=(4,), dtype=None, **hidden):
@@ -35,24 +70,47 @@ def sgd(**options):
     return keras.optimizers.SGD(0.1, **options)
 
 
-def batches(*arrays) -> tf.data.Dataset:
+def batches(*arrays, times: int = 1, size: int = BATCH):
+    """A dataset of the backend's usual kind, which goes through the rows `times` times."""
+    arrays = arrays or (X, Y)
+    if not ON_TENSORFLOW:
+        times = 4 if times == ENDLESS else times  # More than any feature takes.
+        repeated = tree.map_structure(lambda array: np.concatenate([array] * times), arrays)
+        return probekit.batches(*repeated, batch_size=size)
     # Tuning a pipeline costs more than all of the training here.
     plain = tf.data.Options()
     plain.autotune.enabled = False
     plain.experimental_optimization.apply_default_optimizations = False
     plain.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return tf.data.Dataset.from_tensor_slices(arrays or (X, Y)).batch(BATCH).with_options(plain)
+    data = tf.data.Dataset.from_tensor_slices(arrays).batch(size).with_options(plain)
+    return data if times == 1 else data.repeat(times)
+
+
+def as_arrays(x, y, **options) -> dict:
+    """Arguments for `fit` or `evaluate`: arrays, unless several processes need a dataset."""
+    options = {"batch_size": BATCH, **options}
+    if probekit.processes() == 1 or "validation_split" in options:
+        return {"x": x, "y": y, **options}
+    weights = [options.pop("sample_weight")] if "sample_weight" in options else []
+    size = options.pop("batch_size")
+    return {"x": batches(x, y, *weights, size=size), **options}
+
+
+def share(array):
+    """This process's rows of a batch, for the calls that Keras does not deal out."""
+    if probekit.processes() == 1:
+        return array
+    return np.split(array, probekit.processes())[keras.distribution.distribution().data_shard_id]
 
 
 def fit(case: Case, model, **more) -> dict:
     """Train, and return the history."""
     x, options = case.x, {"shuffle": False, "verbose": 0, **case.fit, **more}
-    if isinstance(tf.nest.flatten(x)[0], np.ndarray):
+    if isinstance(tree.flatten(x)[0], np.ndarray):
         if options.keys() & NEED_ARRAYS:
-            options = {"y": case.y, "batch_size": BATCH, **options}
-        else:
-            # An epoch is dear under a strategy, so by default one holds all the passes.
-            x = batches(x, case.y).repeat(1 if "epochs" in options else PASSES)
+            return model.fit(**as_arrays(x, case.y, **options)).history
+        # An epoch is dear under a strategy, so by default one holds all the passes.
+        x = batches(x, case.y, times=1 if "epochs" in options else PASSES)
     return model.fit(x, **options).history
 
 
@@ -81,7 +139,7 @@ class Case:
         for weight in self.model.trainable_weights if self.arithmetic is None else ():
             if len(weight.shape) and "gamma" not in weight.name:
                 weight.assign(random.normal(0, 0.5, weight.shape).astype("float32"))
-        options = {"jit_compile": False, **self.compile}
+        options = {"jit_compile": probekit.jit_compile(), **self.compile}
         self.model.compile(optimizer=self.optimizer, loss=self.loss, **options)
         return self.model
 
@@ -89,10 +147,10 @@ class Case:
         if "predictions" not in self.compared:
             return None
         if self.predict_on is not None:
-            size = {} if isinstance(self.predict_on, tf.data.Dataset) else {"batch_size": BATCH}
+            size = {"batch_size": BATCH} if isinstance(self.predict_on, np.ndarray) else {}
             return self.model.predict(self.predict_on, verbose=0, **size)
-        arrays = isinstance(tf.nest.flatten(self.x)[0], np.ndarray)
-        return self.model(tf.nest.map_structure(tf.constant, self.x if arrays else X))
+        arrays = isinstance(tree.flatten(self.x)[0], np.ndarray)
+        return self.model(tree.map_structure(ops.convert_to_tensor, self.x if arrays else X))
 
 
 def linear_case(change=lambda gradient: gradient, every: int = 1, decay: float = 0, **options):

@@ -1,9 +1,26 @@
 """The arguments of compile, fit, evaluate and predict, and the calls for one batch."""
 
+import probekit
 import keras
 import numpy as np
 
-from ._case import BATCH, BINARY, CLASSES, ROWS, WEIGHTS, Case, X, Y, batches, fit, network
+from ._case import (
+    BATCH,
+    BINARY,
+    CLASSES,
+    ENDLESS,
+    ROWS,
+    WEIGHTS,
+    Case,
+    X,
+    Y,
+    as_arrays,
+    batches,
+    fit,
+    needs_one_process,
+    network,
+    share,
+)
 
 
 def _afterwards(read, **options) -> Case:
@@ -60,20 +77,24 @@ def validation_split():
 
 def validation_data():
     options = {"validation_data": (X, -Y, WEIGHTS), "validation_batch_size": ROWS}
+    if probekit.processes() > 1:
+        options = {"validation_data": batches(X, -Y, WEIGHTS, size=ROWS)}
     return Case(fit={**options, "validation_freq": 2, "epochs": 2})
 
 
 def steps_per_epoch():
     options = {"steps_per_epoch": 3, "validation_data": batches(), "validation_steps": 1}
-    return Case(x=batches().repeat(), fit=options)
+    return Case(x=batches(times=ENDLESS), fit=options)
 
 
 def evaluate():
-    options = {"batch_size": BATCH, "sample_weight": WEIGHTS, "return_dict": True, "verbose": 0}
-    return _afterwards(lambda model: model.evaluate(X, Y, **options), compile={"metrics": ["mae"]})
+    options = as_arrays(X, Y, sample_weight=WEIGHTS, return_dict=True, verbose=0)
+    return _afterwards(lambda model: model.evaluate(**options), compile={"metrics": ["mae"]})
 
 
 def steps():
+    needs_one_process("each process predicts only its own share")
+
     def read(model):
         loss = model.evaluate(batches(), steps=1, verbose=0)
         return {"loss": loss, "outputs": model.predict(batches(), steps=1, verbose=0)}
@@ -84,14 +105,15 @@ def steps():
 def train_on_batch():
     def train(case, model):
         rows = (slice(0, BATCH), slice(BATCH, ROWS))
-        step = model.train_on_batch
-        return {"loss": [step(X[each], Y[each], sample_weight=WEIGHTS[each]) for each in rows]}
+        shares = ([share(array[each]) for array in (X, Y, WEIGHTS)] for each in rows)
+        return {"loss": [model.train_on_batch(x, y, sample_weight=w) for x, y, w in shares]}
 
     return Case(train=train)
 
 
 def test_on_batch():
-    return _afterwards(lambda model: model.test_on_batch(X, Y, WEIGHTS, return_dict=True))
+    batch = share(X), share(Y), share(WEIGHTS)
+    return _afterwards(lambda model: model.test_on_batch(*batch, return_dict=True))
 
 
 def predict_on_batch():
@@ -102,7 +124,7 @@ def counts_on_batch():
     """What a metric that counts holds after train_on_batch."""
 
     def train(case, model):
-        logs = model.train_on_batch(X, BINARY, return_dict=True)
+        logs = model.train_on_batch(share(X), share(BINARY), return_dict=True)
         return {"returned": logs, "held": model.get_metrics_result()}
 
     return _counting(train)

@@ -2,16 +2,30 @@
 
 import itertools
 
+import probekit
 import keras
 import numpy as np
-import tensorflow as tf
 
-from ._case import BATCH, ROWS, TOKENS, Case, X, Y, batches, network
+from ._case import (
+    BATCH,
+    ENDLESS,
+    ROWS,
+    TOKENS,
+    Case,
+    X,
+    Y,
+    batches,
+    needs_tensorflow,
+    network,
+    ops,
+    tf,
+)
 
 WORDS = np.array([["red"], ["blue"], ["green"]] * (ROWS // 3))
 
 
 def _lookup():
+    needs_tensorflow("string tensors")
     return keras.layers.StringLookup(vocabulary=["red", "blue"], output_mode="multi_hot")
 
 
@@ -21,11 +35,13 @@ def _from(data, model) -> Case:
 
 
 def dataset_of_unknown_length():
+    needs_tensorflow("tf.data")
     return Case(x=batches().filter(lambda x, y: True))
 
 
 def distributed_dataset():
-    data = tf.distribute.get_strategy().experimental_distribute_dataset(batches().repeat())
+    needs_tensorflow("distributed datasets")
+    data = tf.distribute.get_strategy().experimental_distribute_dataset(batches(times=ENDLESS))
     return Case(x=[data], train=lambda case, model: _steps(case, model, data))
 
 
@@ -46,12 +62,14 @@ def _steps(case, model, data) -> dict:
 
 
 def py_dataset():
+    size = BATCH // probekit.processes()  # Keras deals whole items out to processes.
+
     class Rows(keras.utils.Sequence):
         def __len__(self):
-            return ROWS // BATCH
+            return ROWS // size
 
         def __getitem__(self, index):
-            return X[index * BATCH :][:BATCH], Y[index * BATCH :][:BATCH]
+            return X[index * size :][:size], Y[index * size :][:size]
 
     return Case(x=Rows())
 
@@ -64,12 +82,13 @@ def named_inputs():
 
 
 def boolean_input():
-    to_float = keras.layers.Lambda(lambda x: tf.cast(x, "float32"), output_shape=(4,))
+    to_float = keras.layers.Lambda(lambda x: ops.cast(x, "float32"), output_shape=(4,))
     return Case(network(to_float, dtype="bool"), x=X > 0)
 
 
 def string_input():
-    return _from(batches(WORDS, Y), network(_lookup(), shape=(1,), dtype="string"))
+    model = network(_lookup(), shape=(1,), dtype="string")
+    return _from(batches(WORDS, Y), model)
 
 
 def strings_in_the_dataset():
@@ -80,6 +99,7 @@ def strings_in_the_dataset():
 
 
 def sparse_input():
+    needs_tensorflow("tf.sparse tensors")
     inputs = keras.Input((4,), sparse=True)
     data = batches(X * (X > 0), Y).map(lambda x, y: (tf.sparse.from_dense(x), y))
     return _from(data, keras.Model(inputs, keras.layers.Dense(2)(inputs)))

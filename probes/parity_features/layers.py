@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from ._case import BATCH, PASSES, ROWS, Case, X, network, sgd
+from ._case import BACKEND, BATCH, PASSES, ROWS, Case, X, as_arrays, network, sgd
 
 
 def batch_norm():
@@ -30,7 +30,7 @@ def batch_norm_mean():
 
 
 def _then_mean(case, model, norm) -> dict:
-    model.fit(X, case.y, batch_size=BATCH, shuffle=False, verbose=0)
+    model.fit(**as_arrays(X, case.y), shuffle=False, verbose=0)
     return {"moving mean": norm.moving_mean.numpy()}
 
 
@@ -43,7 +43,9 @@ def _statistics_only(x, arithmetic) -> Case:
 
 
 def batch_norm_synchronized():
-    return Case(network(keras.layers.BatchNormalization(momentum=0.5, synchronized=True)))
+    """JAX has no such option, since its batch norm always sees the whole batch."""
+    options = {} if BACKEND == "jax" else {"synchronized": True}
+    return Case(network(keras.layers.BatchNormalization(momentum=0.5, **options)))
 
 
 def spectral_norm():

@@ -1,9 +1,8 @@
 """Losses, their reductions, and metrics with unusual state."""
 
 import keras
-import tensorflow as tf
 
-from ._case import BINARY, CLASSES, WEIGHTS, Case, network, sgd
+from ._case import BINARY, CLASSES, WEIGHTS, Case, network, ops, sgd
 
 
 def _measured(*metrics, **options) -> Case:
@@ -25,12 +24,12 @@ def _with_penalty(penalty) -> Case:
 
 
 def loss_function():
-    return Case(loss=lambda truth, guess: tf.reduce_mean(tf.square(truth - guess), axis=-1))
+    return Case(loss=lambda truth, guess: ops.mean(ops.square(truth - guess), axis=-1))
 
 
 def scalar_loss_function():
     """A loss that has taken the mean over the batch itself."""
-    return Case(loss=lambda truth, guess: tf.reduce_mean(tf.square(truth - guess)))
+    return Case(loss=lambda truth, guess: ops.mean(ops.square(truth - guess)))
 
 
 def reduction_sum():
@@ -57,7 +56,7 @@ def activity_regularizer():
 
 
 def add_loss():
-    return _with_penalty(lambda inputs: 0.1 * tf.reduce_mean(tf.square(inputs)))
+    return _with_penalty(lambda inputs: 0.1 * ops.mean(ops.square(inputs)))
 
 
 def accuracy():

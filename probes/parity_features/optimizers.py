@@ -2,9 +2,20 @@
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from ._case import TOKENS, Case, batches, fit, linear_case, network, sgd
+from ._case import (
+    ON_TENSORFLOW,
+    TOKENS,
+    Case,
+    batches,
+    fit,
+    linear_case,
+    network,
+    ops,
+    scope_of,
+    sgd,
+    tf,
+)
 
 
 def _using(name: str, **options) -> Case:
@@ -14,6 +25,12 @@ def _using(name: str, **options) -> Case:
 
 def _shortened(gradient):
     return gradient * min(1, 0.5 / np.linalg.norm(gradient))
+
+
+def _clipped(gradient):
+    if ON_TENSORFLOW:
+        return tf.clip_by_norm(gradient, 0.5)
+    return gradient * 0.5 / ops.maximum(ops.sqrt(ops.sum(ops.square(gradient))), 0.5)
 
 
 def momentum():
@@ -74,7 +91,7 @@ def schedule_free_adamw():
     """Built beforehand: if `fit` builds it without a strategy, its state starts wrong."""
 
     def train(case, model):
-        with model.distribute_strategy.scope():
+        with scope_of(model):
             model.optimizer.build(model.trainable_weights)
         return fit(case, model)
 
@@ -114,7 +131,7 @@ def clipping_after_summing():
 
     class ClippedSGD(keras.optimizers.SGD):
         def update_step(self, gradient, variable, *rest):
-            super().update_step(tf.clip_by_norm(gradient, 0.5), variable, *rest)
+            super().update_step(_clipped(gradient), variable, *rest)
 
     case = linear_case(_shortened)
     case.optimizer = ClippedSGD(0.1)
@@ -137,7 +154,7 @@ def accumulation_with_everything():
     options = {"clipnorm": 0.1, "use_ema": True, "ema_overwrite_frequency": 2, "weight_decay": 0.1}
     case = _using("Adam", gradient_accumulation_steps=3, **options)
     # It ends on a whole step: in between, Keras keeps only a share of the sum on each replica.
-    case.x = batches().repeat(3)
+    case.x = batches(times=3)
     return case
 
 

@@ -2,9 +2,10 @@
 
 import contextlib
 
+import probekit
 import keras
 
-from ._case import Case, fit, sgd
+from ._case import ON_TENSORFLOW, Case, fit, scope_of, sgd
 
 
 def _resuming(save, load) -> Case:
@@ -13,7 +14,7 @@ def _resuming(save, load) -> Case:
     def train(case, model):
         fit(case, model)
         save(model)
-        with model.distribute_strategy.scope():
+        with scope_of(model):
             case.model = load(model)
         return fit(case, case.model)
 
@@ -22,9 +23,20 @@ def _resuming(save, load) -> Case:
 
 def _fresh_copy(model):
     copy = keras.models.clone_model(model)
-    copy.compile(optimizer=sgd(momentum=0.9), loss="mse", jit_compile=False)
+    copy.compile(optimizer=sgd(momentum=0.9), loss="mse", jit_compile=probekit.jit_compile())
     copy.optimizer.build(copy.trainable_weights)
     return copy
+
+
+@contextlib.contextmanager
+def _undistributed():
+    """Outside a strategy's scope nothing is distributed, but a distribution has to be lifted."""
+    lifted = None if ON_TENSORFLOW else keras.distribution.distribution()
+    if lifted:
+        keras.distribution.set_distribution(None)
+    yield
+    if lifted:
+        keras.distribution.set_distribution(lifted)
 
 
 def resume_from_model_file():
@@ -44,7 +56,8 @@ def load_without_the_strategy():
     def train(case, model):
         fit(case, model)
         model.save("a.keras")
-        return {"outputs": keras.models.load_model("a.keras")(case.x)}
+        with _undistributed():
+            return {"outputs": keras.models.load_model("a.keras")(case.x)}
 
     return Case(train=train)
 
@@ -61,7 +74,7 @@ def backup_and_restore():
         stop = keras.callbacks.LambdaCallback(on_epoch_begin=interrupt)
         with contextlib.suppress(Interrupted):
             fit(case, model, callbacks=[keras.callbacks.BackupAndRestore("backup"), stop])
-        with model.distribute_strategy.scope():
+        with scope_of(model):
             case.model = _fresh_copy(model)
         return fit(case, case.model, callbacks=[keras.callbacks.BackupAndRestore("backup")])
 
