@@ -353,8 +353,8 @@ def _prove(run: Run, shares_of: Callable[[Any], list]) -> None:
     rows = np.arange(run.replicas, dtype="float32").reshape(-1, 1)
     model.fit(**run.data(rows, rows, len(rows)), shuffle=False, verbose=0)
     if sorted(shares) != rows.tolist():
-        ran = len({tuple(share) for share in shares})
-        raise Verdict("error", f"{run.replicas} replicas were asked for; {ran} ran")
+        problem = f"{run.replicas} replicas were asked for; they did not share a batch"
+        raise Verdict("error", problem, f"of the rows {rows.ravel()} they got {shares}")
     run._proven.add(run.replicas)
     run.used(len(shares))
 
