@@ -154,6 +154,9 @@ class Target:
         return {p: len(self.measurer.known(plan)) for p, plan in zip(likely, plans, strict=True)}
 
     def _run(self, requests: Sequence[tuple[Point, int]]) -> list[State]:
+        if not self.cell.on_gpu:  # A cluster's workers come and go.
+            policy = self.observations.policy
+            self.observations.policy = replace(policy, width=self.measurer.executor.width)
         plans = self._plan([(p, p in self.traced and not attempt) for p, attempt in requests])
         attempts = [max(0, attempt - (point in self.traced)) for point, attempt in requests]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import inspect
 import os
 import random
 import sys
@@ -140,7 +141,8 @@ def _gpu_kind(tf: Any) -> str | None:
     parts = len(tf.config.list_logical_devices("GPU"))
     if not parts:
         return None
-    return "logical-gpu" if parts > len(tf.config.get_visible_devices("GPU")) else "gpu"
+    cards = inspect.unwrap(tf.config.get_visible_devices)("GPU")  # Not the script's stand-ins.
+    return "logical-gpu" if parts > len(cards) else "gpu"
 
 
 def _report_strategy(tf: Any, strategy: Any, job: Job) -> None:
