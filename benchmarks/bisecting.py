@@ -39,7 +39,12 @@ CASES = (
 @contextlib.contextmanager
 def _repository(arguments: argparse.Namespace) -> Iterator[Path]:
     with contextlib.ExitStack() as stack:
-        yield version_lookup(Installing(repo=arguments.repo), stack).repository.open().folder
+        yield (
+            version_lookup(Installing(repo=arguments.repo), stack)
+            .repositories["keras"]
+            .open()
+            .folder
+        )
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def run(
 
     with MachineErrors():
         request = requests.RunRequest.of({"probe": probe, **options})
-        return to_frame(run.run(request, progress or _quiet).records)
+        return to_frame(run.run(request, _without_parts(progress or _quiet)).records)
 
 
 def bisect(probe: Text, *, progress: OnProgress | None = None, **options: Option) -> Bisection:
@@ -90,6 +90,10 @@ def load_results(path: Text) -> pandas.DataFrame:
 
     with MachineErrors():
         return load(path)
+
+
+def _without_parts(progress: OnProgress) -> OnProgress:
+    return lambda event: None if event.kind == "part" else progress(event)
 
 
 def _quiet(event: object) -> None:

@@ -12,6 +12,7 @@ import msgspec
 
 from kerasect.advice import auditing, code, evidence
 from kerasect.api import session, stores
+from kerasect.api.probes import Loader
 from kerasect.api.requests import AuditRequest
 from kerasect.bisection import fixed_versions
 from kerasect.errors import BadInput, Unavailable
@@ -22,7 +23,6 @@ from kerasect.model.events import AskedCount, Snapshot
 from kerasect.model.outcomes import FAILURES, FAULTY, AuditStatus
 from kerasect.model.probe import AuditPlan, Probe
 from kerasect.model.record import Record
-from kerasect.scripts import load
 from kerasect.scripts.faults import catalogue
 from kerasect.text import version_order
 
@@ -46,8 +46,14 @@ def audit(request: AuditRequest, progress: OnProgress) -> Audit:
     replicas = (request.replicas or (2,))[0]
     if len(request.replicas) > 1 or replicas < 2:
         raise BadInput("An audit compares one replica with one larger count.", "Try --replicas 2.")
-    script, _ = load.load(request.script, session.script_options(request, progress))
-    if script.uses_kit or script.seed is None:
+    script, _ = Loader(request, progress).load(request.script)
+    if (
+        script.uses_kit
+        or script.suite
+        or script.saved_model
+        or request.prepare
+        or script.seed is None
+    ):
         raise BadInput(
             "An audit takes a plain training script, and a fixed seed.", "Use `kerasect run`."
         )

@@ -14,20 +14,24 @@ from typing import Any
 import msgspec
 
 from kerasect import projects
-from kerasect.api import session
+from kerasect.api import own_repository, preparing, session
+from kerasect.api.probes import Loader
 from kerasect.api.requests import BisectRequest
 from kerasect.bisection import environment_diff
 from kerasect.bisection.bisector import Bisector, Question
 from kerasect.bisection.draft import Draft
 from kerasect.bisection.observations import Policy
 from kerasect.bisection.target import Target
+from kerasect.bisection.timeline import Timeline, firsts_of_minors
 from kerasect.environments import pin_files
 from kerasect.errors import BadInput
 from kerasect.model.answers import Bisection, OnProgress
 from kerasect.model.cell import Cell
-from kerasect.privacy import Scrubber
+from kerasect.model.combination import Combination
+from kerasect.model.point import Release
+from kerasect.privacy import Scrubber, hide_credentials
 from kerasect.report.bisection import as_comment
-from kerasect.scripts import backend_choice, load
+from kerasect.scripts import backend_choice
 from kerasect.text import as_flags, digest
 
 
@@ -35,8 +39,8 @@ def bisect(request: BisectRequest, progress: OnProgress) -> Bisection:
     project = projects.get(request.package)
     _require_a_question(request, project.name)
     files = _environment_files(request.good, request.bad)
-    options = session.script_options(request, progress, usual_seed="none" if request.flaky else "0")
-    probe, variants = load.load(request.probe, options)
+    loader = Loader(request, progress, usual_seed="none" if request.flaky else "0")
+    probe, variants = loader.load(request.probe)
     if None not in variants and len(variants) > 1:
         hint = f"Name one, like {probe.name}:{variants[0]}."
         raise BadInput(f"{probe.name} has no main variant.", hint)
@@ -44,7 +48,7 @@ def bisect(request: BisectRequest, progress: OnProgress) -> Bisection:
         request = replace(request, api=request.api or "tf-keras", tf_keras=("match",))
     elif project.name in ("jax", "torch") and not request.backends and not probe.backend:
         request = replace(request, backend=(backend_choice.named(project.name),))
-    counts = request.replicas or (2,)
+    counts = request.replicas or (probe.usual_replicas,)
     with session.opened(request, progress) as opened:
         held = session.one_combination(request, opened.lookup, probe.backend)
         if project.name == "keras" and held.api == "tf-keras" and not files:
@@ -53,15 +57,43 @@ def bisect(request: BisectRequest, progress: OnProgress) -> Bisection:
         devices = opened.devices(counts, held.backend)
         cell = opened.cells(held, [(probe, variants)], devices, counts)[0]
         policy = Policy(_width(opened, cell), request.flaky, request.confidence, request.max_runs)
+        project, remarks = own_repository.project_for(project, opened.lookup, request)
         target = Target(opened.measurer, opened.lookup, cell, project, policy, progress)
+        if preparing.is_needed(probe, loader):
+            on = _to_prepare_on(request, target, files)
+            cell = replace(cell, probe=preparing.prepared(cell, loader, opened, on, project.name))
+            target = Target(opened.measurer, opened.lookup, cell, project, policy, progress)
         question = Question(request.good, request.bad, request.all, request.hunks)
         if files:
             draft = environment_diff.explain(target, files[0], files[1], question)
         else:
             draft = Bisector(target, question).run()
+        draft.notes += remarks
         answer = _answer(request, draft, target, cell)
         opened.measurer.store.add_bisection(answer)
     return replace(answer, comment=as_comment(answer))
+
+
+def _to_prepare_on(
+    request: BisectRequest, target: Target, files: list[pin_files.Pins]
+) -> list[Combination]:
+    """The good end, and then, for a model that does not load there, the others from the oldest."""
+    held = target.cell.combination
+    if files:
+        pinned = ({name: pins.exact(name) for name in ("keras", held.backend)} for pins in files)
+        return [
+            replace(held, keras=each["keras"], backend_version=each[held.backend])
+            for each in pinned
+        ]
+    timeline = Timeline(target.project, target.lookup)
+    ends = [timeline.end(end) for end in (request.good, request.bad) if end]
+    others = firsts_of_minors(timeline.with_tip(timeline.releases()))
+    points = ends if len(ends) == 2 else [*ends, *others] if request.good else others
+    return [
+        target.combination(point)
+        for point in points[:20]
+        if point in ends or isinstance(point, Release)
+    ]
 
 
 def _require_a_question(request: BisectRequest, package: str) -> None:
@@ -153,6 +185,8 @@ def _flags(request: BisectRequest, draft: Draft, cell: Cell) -> list[str]:
         flags[name] = (
             getattr(request, name) if getattr(request, name) != getattr(usual, name) else None
         )
+    if projects.name_of(request.package) != "keras" and any(c.commit for c in draft.changes):
+        flags["repo"] = request.repo and hide_credentials(request.repo)
     flags["seed"] = "0" if request.flaky and cell.probe.seed == 0 else None
     return as_flags({**flags, "devices": cell.devices, "replicas": cell.replicas})
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from kerasect.api import session
+from kerasect.api import preparing, session
+from kerasect.api.probes import Loader
 from kerasect.api.requests import DiffRequest
 from kerasect.bisection import fixed_versions
 from kerasect.bisection.comparing import Comparison, compare
@@ -16,7 +17,6 @@ from kerasect.model.answers import OnProgress
 from kerasect.model.outcomes import BackendName, DeviceKind
 from kerasect.model.point import point_of
 from kerasect.projects.keras import KERAS
-from kerasect.scripts import load
 
 _DEFAULT_PROBES = (*FIRST_PROBES, "metrics", "convnet", "gan")
 
@@ -52,13 +52,13 @@ class Diff:
 def diff(request: DiffRequest, progress: OnProgress) -> Diff:
     if request.keras:
         raise BadInput("--keras has no meaning here.", "A and B are the two Keras versions.")
-    options = session.script_options(request, progress)
+    loader = Loader(request, progress)
     names = session.probe_names(request.probe) or _DEFAULT_PROBES
-    probes = [each for name in names for each in load.with_its_tests(name, options)]
+    probes = [each for name in names for each in loader.with_its_tests(name)]
     chosen = {probe.backend for probe, _ in probes} - {None}
     if len(chosen) > 1 and not request.backend:
         raise BadInput("The probes choose different backends.", "Run each alone, or add --backend.")
-    counts = request.replicas or (2,)
+    counts = request.replicas or (max(probe.usual_replicas for probe, _ in probes),)
     comparisons = []
     with session.opened(request, progress) as opened:
         lookup, policy = opened.lookup, Policy(opened.measurer.executor.width)
@@ -72,10 +72,16 @@ def diff(request: DiffRequest, progress: OnProgress) -> Diff:
         if not request.probe:
             probes = [each for each in probes if each[0].about.runs_on(held.backend)]
         for cell in opened.cells(held, probes, devices, counts):
+            if preparing.is_needed(cell.probe, loader):
+                on = [
+                    held.with_version("keras", s) if isinstance(s, str) else held.with_source(s)
+                    for s in (before, after)
+                ]
+                cell = replace(cell, probe=preparing.prepared(cell, loader, opened, on))
             target = Target(
                 opened.measurer, lookup, replace(cell, combination=held), KERAS, policy, progress
             )
             fixed_versions.hold(target, ends)
             held = replace(target.cell.combination, preferences=())
-            comparisons.append(compare(target, *ends, request.repeat))
+            comparisons += compare(target, *ends, request.repeat)
     return Diff(comparisons, held.backend, held.backend_version, devices)

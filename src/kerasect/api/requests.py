@@ -25,6 +25,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "repeat": (1, 1000),
     "steps": (1, 20),
     "confidence": (0.5, 0.99999),
+    "tolerance": (0, math.inf),
     "max_runs": (1, math.inf),
 }
 
@@ -124,6 +125,11 @@ class Measuring(Installing, Running):
     fail_if: str | None = None
     pass_if: str | None = None
     seed: str | None = None
+    prepare: str | None = None
+    prepare_on: str | None = None
+    custom_objects: str | None = None
+    tolerance: float | None = None
+    unsafe: bool = False
     yes: bool = False
     confirm: Callable[[str], bool] | None = None
     """Without `yes`, it is asked whether downloaded code may run."""
@@ -193,6 +199,15 @@ class AuditRequest(Measuring):
 
     script: str
     steps: int = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpgradeRequest(Measuring):
+    """The options of `upgrade`."""
+
+    place: str = "."
+    probe: Words = ()
+    write: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

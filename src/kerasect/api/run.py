@@ -17,6 +17,7 @@ from kerasect.model.combination import Combination
 from kerasect.model.record import Record
 from kerasect.results import comparison, trust
 from kerasect.results.store import Store
+from kerasect.results.suites import as_tests
 from kerasect.running.measurer import Plan
 from kerasect.scripts import load
 
@@ -64,14 +65,18 @@ def run(request: RunRequest, progress: OnProgress) -> Run:
             held = {record.cell.on_any_python for record in baseline if trust.is_earned(record)}
             plans = {k: p for k, p in plans.items() if p.cell.id(p.lock).on_any_python not in held}
         wanted = [] if request.dry_run else list(plans.values())
-        records = attempts(opened, wanted, request.repeat, request.again)
+        records = as_tests(measurer.store, attempts(opened, wanted, request.repeat, request.again))
         plans = {plan.key: plan for plan in plans.values()}  # Some may have gained TensorFlow.
         known = {key: measurer.known(plan) for key, plan in plans.items()}
     done = Run(measurer.store, list(plans.values()), known, records, measurer.runs)
     changes = [] if done.exit_code else comparison.changes(baseline, records)
     done.breaks.extend(pair for pair in changes if comparison.is_break(*pair))
     if request.bisect_changes:
-        asked = (_bisection_of(*pair, plans[pair[1].key].cell, request) for pair in changes)
+        asked = (
+            _bisection_of(*pair, plans[pair[1].key].cell, request)
+            for pair in changes
+            if pair[1].key in plans
+        )
         # Once for each probe and pair of versions, whatever the replicas and the other axis.
         for each in {(r.probe, r.good, r.bad): r for r in asked if r}.values():
             try:
@@ -92,12 +97,17 @@ def attempts(
         wanted += [(plan, attempt) for attempt in range(last - repeat, last)]
 
     def report(record: Record, remembered: bool) -> None:
-        line = {
-            **record.as_dict(),
-            "detail": measurer.store.text(record.evidence),
-            "remembered": remembered,
-        }
-        opened.progress(Progress("step", record.summary, len(wanted), line))
+        *parts, last = (
+            {
+                **each.as_dict(),
+                "detail": measurer.store.text(each.evidence),
+                "remembered": remembered,
+            }
+            for each in as_tests(measurer.store, [record])
+        )
+        for line in parts:
+            opened.progress(Progress("part", "", record=line))
+        opened.progress(Progress("step", record.summary, len(wanted), last))
 
     return measurer.records(wanted, report)
 

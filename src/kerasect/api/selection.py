@@ -9,8 +9,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from kerasect.api import preparing
+from kerasect.api.probes import Loader
 from kerasect.api.requests import RunRequest
-from kerasect.api.session import Session, probe_names, script_options
+from kerasect.api.session import Session, probe_names
 from kerasect.api.session import block as block_of
 from kerasect.backends import BACKENDS
 from kerasect.errors import BadInput, suggest
@@ -20,7 +22,6 @@ from kerasect.model.cell import Cell
 from kerasect.model.combination import Combination
 from kerasect.model.outcomes import BackendName
 from kerasect.model.probe import Probe
-from kerasect.scripts import load
 
 
 def blocks(request: RunRequest) -> list[Block]:
@@ -58,7 +59,7 @@ def _on_backends(block: Block, flags: Block, asked: tuple[BackendName, ...]) -> 
 
 
 def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cell]:
-    options = script_options(request, session.progress)
+    loader = Loader(request, session.progress)
     counts = request.replicas
     usual = [
         count
@@ -70,7 +71,7 @@ def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cel
     @functools.cache
     def probe_named(value: Value, folder: Path) -> tuple[Probe, tuple[str | None, ...]]:
         with value.located():
-            probe, variants = load.load(value.text, options, folder)
+            probe, variants = loader.load(value.text, folder)
         if names.setdefault(probe.name, probe.hash) != probe.hash:  # Two files of one name.
             probe = replace(probe, name=probe.spelling)
         return probe, variants
@@ -91,7 +92,12 @@ def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cel
                     combination = patched(combination, request.patch, session)
                 devices = session.devices(counts or usual, combination.backend)
                 for each in (pair for pair in probes if pair[0].backend == scripts):
-                    wanted = counts or block.replicas or _usual_replicas(each[0], combination)
+                    own = each[0].suite or each[0].saved_model
+                    wanted = (
+                        counts
+                        or (() if own else block.replicas)
+                        or _usual_replicas(each[0], combination)
+                    )
                     for cell in session.cells(combination, [each], devices, wanted):
                         key = (combination, cell.probe.hash, cell.variant, cell.replicas)
                         found.setdefault(key, cell)
@@ -109,11 +115,28 @@ def cells(request: RunRequest, asked: list[Block], session: Session) -> list[Cel
         if cell.combination.may_force
     }
     kept = [cell for key, cell in found.items() if key not in forced]
+    kept = kept if request.dry_run else _prepared(kept, loader, session)
     return _shard(kept, request.shard) if request.shard else kept
 
 
+def _prepared(cells: list[Cell], loader: Loader, session: Session) -> list[Cell]:
+    by_probe: dict[str, list[Cell]] = {}
+    for cell in cells:
+        by_probe.setdefault(cell.probe.hash, []).append(cell)
+    ready = {
+        name: preparing.prepared(
+            same[0], loader, session, preparing.oldest_first(cell.combination for cell in same)
+        )
+        for name, same in by_probe.items()
+        if preparing.is_needed(same[0].probe, loader)
+    }
+    return [replace(cell, probe=ready.get(cell.probe.hash, cell.probe)) for cell in cells]
+
+
 def _usual_replicas(probe: Probe, combination: Combination) -> tuple[int, ...]:
-    return BACKENDS[combination.backend].usual_replicas if probe.uses_kit else (2,)
+    return (
+        BACKENDS[combination.backend].usual_replicas if probe.uses_kit else (probe.usual_replicas,)
+    )
 
 
 def patched(combination: Combination, patch: Path, session: Session) -> Combination:

@@ -130,8 +130,15 @@ def opened(request: Running, progress: OnProgress) -> Iterator[Session]:
 
 
 def version_lookup(request: Installing, stack: contextlib.ExitStack) -> VersionLookup:
-    repository = RepositoryChoice(request.repo, projects.tree_of("keras").url, stack)
-    return VersionLookup(Index(request.refresh), repository)
+    """`--repo` is the bisected package's repository, unless it is Keras's."""
+    url, package = (
+        projects.tree_of("keras").url,
+        projects.name_of(getattr(request, "package", "keras")),
+    )
+    repositories = {"keras": RepositoryChoice(request.repo, url, stack)}
+    if request.repo and package != "keras" and not repositories["keras"].holds_keras():
+        repositories = {package: repositories["keras"], "keras": RepositoryChoice(None, url, stack)}
+    return VersionLookup(Index(request.refresh), repositories)
 
 
 def block(request: Installing) -> Block:

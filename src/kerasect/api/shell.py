@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kerasect.api import session
+from kerasect.api import probes, session
 from kerasect.api.requests import Installing
 from kerasect.environments import build, cache, downloads
 from kerasect.environments.checkout import DoesNotBuild
@@ -28,7 +28,8 @@ def entered(request: Installing, progress: OnProgress) -> Iterator[dict[str, str
         gpus = () if kind == "logical-cpu" else machine.gpus
         named = asked.may_add_tensorflow and asked.tensorflow
         asked = replace(asked, needs_tensorflow=bool(named))
-        asked = replace(asked, requirements=tuple(map(suites.requirement, request.requirements)))
+        named, local = probes.split_requirements(request.requirements)
+        asked = replace(asked, requirements=tuple(map(suites.requirement, named)), local=local)
         lock = Locks(bool(gpus), request.refresh).get(asked)
         if lock.conflict:
             hint = "--force installs them anyway."

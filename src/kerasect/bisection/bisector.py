@@ -49,7 +49,7 @@ class Bisector:
             [*self._timeline.in_order(good, bad)] if good and bad else [*filter(None, (good, bad))]
         )
         line = self._line(ends)
-        span = ends or [line[0], next(p for p in reversed(line) if isinstance(p, Release))]
+        span = ends or [line[0], next((p for p in line[::-1] if isinstance(p, Release)), line[-1])]
         fixed_versions.hold(target, span, meanwhile=lambda: self._narrower.look_ahead(ends))
         self._require_runnable(ends)
         if good and bad and (lacking := target.missing_everywhere(ends)):

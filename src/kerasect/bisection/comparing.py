@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kerasect.bisection.observations import State
@@ -10,6 +10,8 @@ from kerasect.bisection.target import Target
 from kerasect.errors import BadInput
 from kerasect.model.outcomes import Verb, verb
 from kerasect.model.point import Point
+from kerasect.model.record import Record
+from kerasect.results.suites import result_of, suite_results
 
 RUNS_OF_A_DIFFERENCE = 3
 
@@ -26,6 +28,8 @@ class Comparison:
     missing: str | None = None
     """What the script lacked on both sides, so that it tested nothing."""
     shortfall: str | None = None
+    observed: dict[str, Any] = field(default_factory=dict)
+    """What the probe saw on the second side."""
 
     @property
     def ran(self) -> bool:
@@ -53,11 +57,12 @@ class Comparison:
             "change": self.change,
             "flaky": self.flaky,
             "notes": [note for note in (self.missing, self.shortfall) if note],
+            "observed": self.observed,
             **sides,
         }
 
 
-def compare(target: Target, before: Point, after: Point, runs: int) -> Comparison:
+def compare(target: Target, before: Point, after: Point, runs: int) -> list[Comparison]:
     observations, ends = target.observations, (before, after)
     observations.stage = target.cell.probe.name
     observations.at_least(1, ends)
@@ -67,6 +72,8 @@ def compare(target: Target, before: Point, after: Point, runs: int) -> Compariso
                 f"One side cannot be installed: {state.signature}",
                 f"Try another --{target.cell.combination.backend} or --python.",
             )
+    if target.cell.probe.suite and (each := _test_by_test(target, before, after, runs)):
+        return each
     target.choose_criterion(before, after)
     observations.at_least(runs, ends)
     if observations.state(before) != observations.state(after):
@@ -81,6 +88,34 @@ def compare(target: Target, before: Point, after: Point, runs: int) -> Compariso
         )
     used = target.devices_used() or record
     lacking = target.missing_everywhere(ends)
-    return Comparison(
-        record.probe_label, used.replicas, *states, observations.flaky, lacking, used.shortfall
-    )
+    facts = (observations.flaky, lacking, used.shortfall, record.observed)
+    return [Comparison(record.probe_label, used.replicas, *states, *facts)]
+
+
+def _test_by_test(target: Target, before: Point, after: Point, runs: int) -> list[Comparison]:
+    """Empty if a side did not get as far as its tests."""
+
+    def sides() -> list[list[dict[str, Record]]]:
+        store = target.measurer.store
+        return [
+            [suite_results(store, run) for run in target.records[end]] for end in (before, after)
+        ]
+
+    def states(test: str, side: list[dict[str, Record]]) -> list[State]:
+        parts = (result_of(results, test) for results in side)
+        return [State(p.outcome, p.signature) if p else State("skipped", "not run") for p in parts]
+
+    target.observations.at_least(runs, (before, after))
+    if not all(side[0] for side in sides()):
+        return []
+    tests = list(dict.fromkeys(test for side in sides() for test in side[0]))
+    if any(len({states(test, side)[0].outcome for side in sides()}) > 1 for test in tests):
+        target.observations.at_least(RUNS_OF_A_DIFFERENCE, (before, after))
+    found, every = [], sides()
+    for test in tests:
+        ours, theirs = (states(test, side) for side in every)
+        flaky = any(len({state.outcome for state in side}) > 1 for side in (ours, theirs))
+        # A test that disagrees with itself, or that only words its failure anew, has not changed.
+        last = ours[0] if flaky or ours[0].outcome == theirs[0].outcome else theirs[0]
+        found.append(Comparison(test, target.cell.replicas, ours[0], last, flaky))
+    return found

@@ -8,8 +8,11 @@ from typing import Protocol
 
 from kerasect.bisection import printed
 from kerasect.bisection.observations import State
+from kerasect.model.outcomes import FAILURES
 from kerasect.model.record import Record
+from kerasect.results import signature
 from kerasect.results.store import Store
+from kerasect.results.suites import result_of, suite_results
 
 
 class Criterion(Protocol):
@@ -74,6 +77,56 @@ class ByPrintedOutput:
 
     def describe(self, record: Record) -> str:
         return self.difference.good if self.state(record).outcome == "pass" else self.difference.bad
+
+
+@dataclass(frozen=True)
+class ByTests:
+    """A project's suite is judged by the tests that differ between the ends."""
+
+    store: Store
+    tests: tuple[str, ...]
+
+    @classmethod
+    def find(cls, store: Store, good: Sequence[Record], bad: Sequence[Record]) -> ByTests | None:
+        """Of the tests that differ, those that agree with themselves at each end, if any do."""
+        ends = [[suite_results(store, run) for run in runs] for runs in (good, bad)]
+        if not all(results for runs in ends for results in runs):
+            return None
+        differing, steady = [], []
+        for test in dict.fromkeys(test for runs in ends for results in runs for test in results):
+            ours, theirs = ({_passes(results, test) for results in runs} for runs in ends)
+            if ours != theirs:
+                differing.append(test)
+                steady += [test] if not ours & theirs else []
+        return cls(store, tuple(steady or differing)) if differing else None
+
+    @property
+    def named(self) -> str:
+        more = f" and {len(self.tests) - 5} more" if len(self.tests) > 5 else ""
+        return ", ".join(self.tests[:5]) + more
+
+    def state(self, record: Record) -> State:
+        results = suite_results(self.store, record)
+        if not results:
+            return ByOutcome().state(record)
+        failing = [part for test in self.tests if (part := result_of(results, test))]
+        failing = [part for part in failing if part.outcome in FAILURES]
+        if not failing:
+            return State("pass")
+        more = f" (and {len(failing) - 1} more)" if len(failing) > 1 else ""
+        name = f"{failing[0].test}{more}: {signature.generalise(failing[0].signature or '')}"
+        return State(failing[0].outcome, name, check=True)
+
+    def unlabelled(self, record: Record) -> State:
+        return self.state(record)
+
+    def describe(self, record: Record) -> str:
+        return str(self.state(record))
+
+
+def _passes(results: dict[str, Record], test: str) -> bool:
+    part = result_of(results, test)
+    return part is None or part.outcome not in FAILURES
 
 
 Finder = Callable[[Store, Sequence[Record], Sequence[Record]], Criterion | None]

@@ -33,6 +33,8 @@ class DraftChange:
     uncovered_by: LogEntry | None = None
     moved: dict[str, list[str | None]] = field(default_factory=dict)
     link: str | None = None
+    address: str | None = None
+    """The page of the remote that has the commit."""
     hunks: list[dict[str, str]] | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -53,6 +55,9 @@ class DraftChange:
             uncovered_by=self.uncovered_by.hash if self.uncovered_by else None,
             moved=self.moved,
             link=self.link,
+            commit_link=self.commit
+            and self.address
+            and f"{self.address}/commit/{self.commit.hash}",
             notes=self.notes,
             hunks=self.hunks,
         )

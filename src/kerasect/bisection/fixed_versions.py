@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from packaging.specifiers import SpecifierSet
+
 from kerasect import projects
 from kerasect.backends.tensorflow import for_keras_3
 from kerasect.bisection.observations import State
@@ -36,7 +38,7 @@ def hold(
         seen.stage = "checking both ends"
         seen.at_least(1, ends)
         states = [seen.state(end) for end in ends]
-        if len(choices) == 1 or not any(_cannot_run(state, asked.backend) for state in states):
+        if len(choices) == 1 or not any(cannot_run(state, asked.backend) for state in states):
             _hold_tensorflow(target, ends)
             return
     _hold_one(target, replace(asked, backend_version=choices[0], may_force=True), ends)
@@ -53,7 +55,7 @@ def _hold_tensorflow(target: Target, ends: Sequence[Point]) -> None:
         target.observations.at_least(1, ends)
 
 
-def _cannot_run(state: State, backend: BackendName) -> bool:
+def cannot_run(state: State, backend: BackendName) -> bool:
     """Whether this end stops because the backend's release is not one that it was written for."""
     gone = rf"(AttributeError|ImportError|ModuleNotFoundError): .*\b{backend}\b"
     too_new_or_old = backend != "tensorflow" and re.match(gone, state.signature or "")
@@ -78,8 +80,7 @@ def moved(target: Target, last: Point, first: Point) -> dict[str, list[str | Non
 def versions_in(lock: Lock) -> dict[str, str]:
     """Each project's version, and Python's."""
     versions = {name: str(lock.version(name)) for name in map(projects.name_of, lock.packages)}
-    if lock.source:
-        versions[lock.source.project] = lock.source.label
+    versions |= {source.project: source.label for source in lock.sources}
     return versions | {"python": lock.python_minor}
 
 
@@ -97,6 +98,7 @@ def _hold_one(target: Target, combination: Combination, ends: Sequence[Point]) -
     preferred = {name: v for lock in reversed(locks) for name, v in lock.packages.items()}
     moving = (target.project.name, f"{target.project.name}lib")  # jaxlib moves with jax.
     fixed = [name for name in sorted(preferred) if projects.name_of(name) not in moving]
+    fixed = [name for name in fixed if not preferred[name].startswith("@")]
     target.hold(replace(combination, preferences=tuple(f"{n}=={preferred[n]}" for n in fixed)))
 
 
@@ -110,9 +112,13 @@ def _backend_versions(target: Target, ends: Sequence[Point]) -> Sequence[str | N
     on_keras_2 = any(version and version_order(version)[0].major < 3 for version in keras)
     if asked.backend_version or name in (asked.backend, "tf-keras") or on_keras_2:
         return [asked.backend_version]
+    own = target.cell.probe.installs
+    if own.exact(asked.backend):
+        return [own.exact(asked.backend)]
     if asked.backend != "tensorflow":
         return _of_their_time(target, ends)
     fit = usual_tensorflows(target.lookup)
+    fit = [*SpecifierSet(dict(own.under_test).get("tensorflow", "")).filter(fit)] or fit
     measured = Counter(
         record.backend_version
         for record in target.measurer.store.records

@@ -54,9 +54,10 @@ def reduce(change: DraftChange, target: Target, repository: Repository) -> None:
     observations = target.observations
 
     def point(hunks: list[Hunk]) -> Point | None:
-        assert parent.source
+        own = parent.source_of(change.package)
+        assert own
         try:
-            source = sources.patched(parent.source, join(hunks), change.last.name)
+            source = sources.patched(own, join(hunks), change.last.name)
         except BadInput:
             return None
         name = f"{change.first} hunks {','.join(str(hunk.number) for hunk in hunks)}"

@@ -35,6 +35,7 @@ class Narrower:
         self._seen = target.observations
         self._timeline = timeline
         self._tree = target.project.tree
+        self._is_keras = target.project.name == "keras"
 
     @functools.cached_property
     def _history(self) -> GitHistory:
@@ -44,7 +45,11 @@ class Narrower:
     def look_ahead(self, ends: Sequence[Point]) -> None:
         """Get the ends' commits ready on the core that is idle while the backend is imported."""
         tags = list(filter(None, map(self._timeline.tag, ends)))
-        if len(tags) != 2 or len(firsts_of_minors(self._timeline.between(*ends))) > 2:
+        if (
+            len(tags) != 2
+            or not self._is_keras
+            or len(firsts_of_minors(self._timeline.between(*ends))) > 2
+        ):
             return
         history = self._history
 
@@ -165,7 +170,8 @@ class Narrower:
         if self._timeline.is_ancestor(*likely):
             self._history.read_ahead(self._history.path(*likely))
         self._seen.stage = "checking both ends as commits"
-        self._target.traced |= {commit for commit in likely if commit not in self._seen.seen}
+        if self._is_keras:
+            self._target.traced |= {commit for commit in likely if commit not in self._seen.seen}
         self._seen.at_least(1, likely)
         pairs = zip(options, states, strict=True)
         found = [self._that_shows(state, end, options[end]) for end, state in pairs]
@@ -184,6 +190,8 @@ class Narrower:
                 self._seen.settle([commit])
                 if state in self._seen.seen[commit]:
                     return commit
+        if (seen := self._seen.state(commits[0])).outcome == "broken":
+            raise _NoCommits(f"{end} cannot be installed from source: {seen.signature}.")
         raise _NoCommits(f"No commit behaves like {end}: the clone is older, or packaging differs.")
 
     def _through_nightlies(self, older: Point, newer: Point, states: States) -> list[DraftChange]:
@@ -197,13 +205,13 @@ class Narrower:
         changes = []
         for step in blame.along([older, *(nightlies or untested), newer], *states, self._seen):
             changes.append(change := self._change(step))
-            if nightlies or self._tree:
+            if nightlies or self._is_keras:
                 change.candidates = [step.last, *step.candidates]
-            if self._tree:
+            if self._tree and self._is_keras:
                 self._link_window(change, self._tree.url, by_date=bool(nightlies))
-            if step.decided and (self._tree or nightlies):
-                # For a package without commits the release is the answer, and nightlies add to it.
-                change.status = "range" if self._tree else "found"
+            if step.decided and (self._is_keras or nightlies):
+                # For another package the release is an answer, and nightlies add to it.
+                change.status = "range" if self._is_keras else "found"
         return changes
 
     def _link_window(self, change: DraftChange, url: str, by_date: bool) -> None:
@@ -217,6 +225,10 @@ class Narrower:
             since, until = (self._timeline.moment(p).date() for p in (change.last, change.first))
             change.notes.append(f"Its commits: {url}/commits/master?since={since}&until={until}")
 
+    def _address(self, commit: Commit) -> str | None:
+        repository, tree = self._timeline.repository, self._tree
+        return repository.web_address(commit.name, tree.url) if repository and tree else None
+
     def _change(self, step: Step) -> DraftChange:
         target, repository = self._target, self._timeline.repository
         self._seen.at_least(1, (step.last, step.first))
@@ -229,11 +241,12 @@ class Narrower:
         if step.decided and len(step.candidates) == 1:
             if repository and isinstance(step.first, Commit):
                 change.commit = repository.commit(step.first.name)
+                change.address = self._address(step.first)
             return change
         change.candidates = list(step.candidates)
         change.status = "range" if step.decided else "inconclusive"
-        if self._tree and isinstance(step.first, Commit):
-            self._link_window(change, self._tree.url, by_date=False)
+        if isinstance(step.first, Commit) and (address := self._address(step.first)):
+            self._link_window(change, address, by_date=False)
         if step.decided:
             note = f"{len(step.candidates) - 1} points before {step.first} cannot be tested."
         elif step.no_change > 0.5:

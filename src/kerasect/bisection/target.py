@@ -13,7 +13,7 @@ from kerasect.errors import BadInput, Unavailable
 from kerasect.matrix.expand import VersionLookup
 from kerasect.model.answers import OnProgress, Progress
 from kerasect.model.cell import Cell
-from kerasect.model.combination import Combination, Lock, project_of
+from kerasect.model.combination import Combination, Lock, Source, project_of
 from kerasect.model.point import Commit, Edit, Nightly, Point, Release
 from kerasect.model.record import Record
 from kerasect.projects.base import Project
@@ -46,6 +46,8 @@ class Target:
         """Points whose first run also notes the functions that are called."""
         self.nightly_keras: str | None = None
         """The Keras for a backend's nightlies, which would otherwise bring keras-nightly."""
+        self._sources: dict[str, Source] = {}
+        self._tensorflow: str | None = None
         self._plans: dict[tuple[Point, bool], Plan] = {}
         self.observations = Observations(self._run, policy, self._recall)
 
@@ -61,6 +63,8 @@ class Target:
 
     def choose_criterion(self, good: Point, bad: Point) -> str | None:
         """If both ends pass and the user gave no rule, follow something else, and say what."""
+        if self.cell.probe.suite and self.judges_by_outcome:
+            return self._follow_tests(good, bad)
         if self.cell.probe.has_rule or not self.judges_by_outcome:
             return None
         for runs in (1, 2, 3):
@@ -72,9 +76,7 @@ class Target:
             if found is None:
                 return None
         assert found
-        self.criterion = found
-        for point, records in self.records.items():
-            self.observations.seen[point] = list(map(found.state, records))
+        self._follow(found)
         sides = "".join(
             f"\n  {end}: {found.describe(self.record(end))[:200]}" for end in (good, bad)
         )
@@ -82,14 +84,31 @@ class Target:
         self.progress(Progress("remark", note))
         return note
 
+    def _follow_tests(self, good: Point, bad: Point) -> str | None:
+        """A test that fails at both ends, or that is flaky, must not hide the others."""
+        self.observations.at_least(2, (good, bad))
+        found = criteria.ByTests.find(self.measurer.store, self.records[good], self.records[bad])
+        if found is None:
+            return None
+        self._follow(found)
+        return f"These tests differ between the ends, and are followed: {found.named}"
+
+    def _follow(self, criterion: criteria.Criterion) -> None:
+        self.criterion, seen = criterion, self.observations.seen
+        for point, records in self.records.items():
+            seen[point] = list(map(criterion.state, records))
+        disagree = any(len(set(states)) > 1 for states in seen.values())
+        self.observations.flaky = self.observations.policy.flaky or disagree
+
     def combination(self, point: Point) -> Combination:
         held, name = self.cell.combination, self.project.name
         match point:
             case Edit():
                 return point.apply(held)
             case Commit():
-                repository = self.lookup.repository.open()
-                return held.with_source(sources.from_commit(name, repository, point.name))
+                return self._at_commit(point.name)
+            case Release() if self.project.from_tags:
+                return self._at_commit(str(self.lookup.repositories[name].open().tag(point.name)))
             case Nightly() if self.nightly_keras and not (held.keras or held.source):
                 return replace(held, keras=self.nightly_keras).with_version(name, point.name)
             case Release() if name == "tf-keras" and not held.backend_version:
@@ -100,6 +119,21 @@ class Target:
                 return held.with_version(name, point.name)
             case _:
                 assert_never(point)
+
+    def _at_commit(self, commit: str) -> Combination:
+        held, name = self.cell.combination, self.project.name
+        if commit not in self._sources:
+            repository = self.lookup.repositories[name].open()
+            self._sources[commit] = sources.from_commit(name, repository, commit)
+        source = self._sources[commit]
+        if name == "tf-keras" and not held.backend_version:
+            # One TensorFlow for all commits: that of the newest release, or else of this commit.
+            known = [p for p in self.records if isinstance(p, Release)] or [Release(source.version)]
+            newest = max(known, key=lambda release: release.number)
+            fit = self.lookup.versions(held.backend, f"<{newest.minor[0]}.{newest.minor[1] + 1}")
+            self._tensorflow = self._tensorflow or fit[-1]
+            held = replace(held, backend_version=self._tensorflow)
+        return held.with_source(source)
 
     def locks(self, points: Sequence[Point]) -> list[Lock]:
         return [plan.lock for plan in self._plan([(point, False) for point in points])]

@@ -35,7 +35,7 @@ class Timeline:
         if not self.project.tree:
             return None
         try:
-            repository = self._lookup.repository.open()
+            repository = self._lookup.repositories[self.project.name].open()
         except Unreachable as problem:
             self.unreachable = problem
             return None
@@ -76,7 +76,7 @@ class Timeline:
                 newer,
             ]
         start, stop = self.moment(older), self.moment(newer)
-        minors = firsts_of_minors(self.releases())
+        minors = firsts_of_minors(self.releases()) if self.dates else []
         return [older, *(each for each in minors if start < self.moment(each) < stop), newer]
 
     def with_tip(self, releases: Sequence[Release]) -> list[Point]:
@@ -84,6 +84,9 @@ class Timeline:
         if self.repository is None:
             return list(releases)
         tip = Commit(self.repository.tip)
+        if not releases:
+            first = self.repository.text("rev-list", "--first-parent", "--max-parents=0", tip.name)
+            return [Commit(first.strip()), tip]
         newest = max((each.minor for each in releases if self.tag(each)), default=None)
         later = [
             each
@@ -141,7 +144,7 @@ class Timeline:
         if not self.repository:
             return []
         if isinstance(point, Release):
-            date = self.dates.get(point)
+            date = None if self.project.from_tags else self.dates.get(point)
             found = [self.repository.tag(point.name), self.repository.at(date) if date else None]
         else:
             built = self.moment(point)

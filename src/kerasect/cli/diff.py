@@ -53,5 +53,8 @@ def _remarks(comparisons: list[Comparison], runs: int) -> Iterator[str]:
         if each.change == "changed" and each.before.outcome == each.after.outcome == "pass":
             yield f"{each.probe}: to say which output is wrong, add --fail-if or --pass-if."
     yield from (f"{each.probe}: {each.shortfall}." for each in comparisons if each.shortfall)
+    for each in (each for each in comparisons if "largest_difference" in each.observed):
+        largest, tolerance = (float(each.observed[n]) for n in ("largest_difference", "tolerance"))
+        yield f"{each.probe}: the largest difference is {largest:.3g}; the tolerance, {tolerance:.3g}."
     most = max(RUNS_OF_A_DIFFERENCE, runs)
     yield f"Runs of each side: {most} or more where they differ, else {runs} (--repeat)."

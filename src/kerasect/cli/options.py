@@ -23,10 +23,10 @@ _DEVICES = {
     "--replicas N,..": "replica counts",
 }
 _INSTALLING = {
-    "--with REQUIREMENT ...": "also install this",
+    "--with REQUIREMENT ...": "also install this: a name, a folder such as . or a wheel",
     "--constraint REQUIREMENT ...": "a bound, like 'numpy<2'",
     "--as-of DATE": "resolve dependencies as of this day",
-    "--repo PATH|URL": "Keras's repository; only read (default: a clone in the cache)",
+    "--repo PATH|URL": "of Keras, or of --package; only read (default: a clone of Keras)",
     "--refresh": "ask the index again, and resolve again",
 }
 _SCRIPTS = {
@@ -38,6 +38,13 @@ _SCRIPTS = {
     "--seed N|none": "default: 0, or none with --flaky",
     "--no-seed": "the same as --seed none",
     "-y|--yes": "run downloaded code without asking",
+}
+_FILES = {
+    "--prepare SCRIPT": "run this once; every run gets the files that it wrote",
+    "--prepare-on VERSION": "default: the good end, or else the oldest version",
+    "--custom-objects FILE": "a Python file that defines a saved model's own classes",
+    "--tolerance NUMBER": "how far its predictions may move (default: 1e-4 of the largest)",
+    "--unsafe": "load it without Keras's safe mode, so that it can run code",
 }
 _JSON = {"--json": "print JSON, and nothing else, on standard output"}
 _RESULTS = {"--results DIR": "default: a folder of your own; see `kerasect doctor`"}
@@ -60,6 +67,7 @@ _MEASURING = {
     "scripts (they run with your rights, in no sandbox)": _SCRIPTS,
     "running": _RUNNING,
 }
+_WITH_FILES = {**_MEASURING, "saved models and other files": _FILES}
 
 
 class Command(NamedTuple):
@@ -73,6 +81,7 @@ class Command(NamedTuple):
 
 EXAMPLES = """
     kerasect bisect repro.py --good 3.6.0 --bad 3.7.0
+    kerasect upgrade
     kerasect pin --tensorflow 2.18
     kerasect check requirements.txt --code .
     kerasect audit train.py --keras 3.16.0
@@ -86,7 +95,7 @@ COMMANDS = {
         {
             "matrix [MATRIX]": "default: ./matrix.yaml, or the shipped one",
             "--suite NAME": "default: quick",
-            "--probe PROBE ...": "a name, name:variant or file; repeatable",
+            "--probe PROBE ...": "a name, name:variant, script, folder of tests or saved model",
             "--only GLOB": "only combinations with this name, as --dry-run lists them",
             **_FORCE,
             "--again": "add an attempt, even where the result is known",
@@ -98,7 +107,7 @@ COMMANDS = {
             "--bisect-changes": "bisect what differs from --baseline",
             "--patch FILE": "apply this to every Keras",
         },
-        _MEASURING,
+        _WITH_FILES,
     ),
     "bisect": Command(
         "find the commit that broke, or fixed, a probe or script",
@@ -106,7 +115,7 @@ COMMANDS = {
         kerasect bisect issue.ipynb --good 3.6.0 --bad 3.7.0 --hunks
         kerasect bisect train.py --good last-month.txt --bad today.txt -- --epochs 1""",
         {
-            "probe PROBE": "a name, a .py, .ipynb or .md file, a test, a GitHub address, or -",
+            "probe PROBE": "a name, script, notebook, test, saved model, GitHub address, or -",
             "--good X": "a release, commit, tag, branch, date, nightly or requirements file",
             "--bad Y": "the same; either end may be the newer, or be left out",
             "--package NAME": "what to bisect (default: keras)",
@@ -116,7 +125,7 @@ COMMANDS = {
             "--confidence P": "for flaky faults (default: 0.999)",
             "--max-runs N": "for each flaky search (default: 300)",
         },
-        _MEASURING,
+        _WITH_FILES,
     ),
     "diff": Command(
         "show which probes a change to Keras fixes and which it breaks",
@@ -130,7 +139,27 @@ COMMANDS = {
             "--patch FILE": "apply this to B",
             "--repeat N": "run each side N times, to catch a flaky fault",
         },
-        _MEASURING,
+        _WITH_FILES,
+    ),
+    "upgrade": Command(
+        "find how far a project's Keras can move with its own tests still passing",
+        """kerasect upgrade
+        kerasect upgrade --keras '>=3.5' --write -- -m 'not slow'
+        kerasect upgrade model.keras""",
+        {
+            "place [DIR]": "the project, some of its tests, or a saved model (default: .)",
+            "--probe PROBE ...": "also a saved model or a script that must keep working",
+            "--write": "move the project's pins to the newest release that works",
+        },
+        {
+            **_WITH_FILES,
+            "versions": {
+                "--keras RANGE ...": "the releases to consider (default: every Keras 3)",
+                "--backend NAME": "default: the project's",
+                **{f"--{name} V": "hold this release" for name in ("tensorflow", "jax", "torch")},
+                "--python V": "default: the project's",
+            },
+        },
     ),
     "pin": Command(
         "say which versions to pin, from measured results",

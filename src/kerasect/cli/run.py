@@ -10,6 +10,8 @@ from kerasect.report.bisection import as_text
 from kerasect.results import summary
 from kerasect.running.measurer import Plan
 
+_FEW_TESTS = 30
+
 
 def main(json: bool = False, **options: object) -> int:
     request = RunRequest.of({**options, "confirm": terminal.confirm})
@@ -34,6 +36,11 @@ def conclude(done: Run, json: bool) -> int:
 def _print_tables(done: Run) -> None:
     known = (record for records in done.known.values() for record in records)
     shown = [*known, *(record for record in done.records if not record.reusable)]
+    tests = [part for record in shown for part in done.store.parts(record)]
+    # A row for each of a thousand tests that pass would bury the rest.
+    telling = {part.test for part in tests if part.outcome != "pass"}
+    few = len({part.test for part in tests}) <= _FEW_TESTS
+    shown += [part for part in tests if part.reusable and (few or part.test in telling)]
     for table in grid.tables(summary.verdicts(shown)):
         terminal.out(f"\n{table.title}\n")
         terminal.table(table.header, table.rows)

@@ -85,6 +85,10 @@ class Reporter:
             self._live.stop()
 
     def __call__(self, event: Progress) -> None:
+        if event.kind == "part":
+            if self._records_as_json:
+                out_json(event.record)
+            return
         if event.kind != "step":
             say(f"warning: {event}" if event.kind == "warning" else event.text)
             return

@@ -15,7 +15,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -23,6 +23,7 @@ from packaging.utils import canonicalize_name
 from kerasect import projects
 from kerasect.environments import cache, checkout, integrity, pythons, uv
 from kerasect.model.combination import Lock, Source
+from kerasect.privacy import hide_credentials
 from kerasect.text import digest
 
 
@@ -78,22 +79,28 @@ def keras_layers(lock: Lock) -> Iterator[tuple[Path, ...]]:
     with contextlib.ExitStack() as stack:
         groups = (keras, [name for name in rest if name not in keras])
         layers = [stack.enter_context(layer(lock, _pins(lock, names))) for names in groups if names]
-        if lock.source:
-            layers.insert(0, stack.enter_context(_source_layer(lock, lock.source, layers)))
-        yield tuple(layers)
+        own = [stack.enter_context(_source_layer(lock, each, layers)) for each in lock.sources]
+        yield (*own[:1], *layers, *own[1:]) if lock.source else (*layers, *own)
 
 
 def layer(lock: Lock, pins: list[str]) -> contextlib.AbstractContextManager[Path]:
     def build(files: Path) -> None:
         _install(pins, files, False, "--python", _interpreter(lock), "--target", files)
 
-    label = ", ".join(pins).replace("==", " ") if len(pins) < 3 else "what Keras needs"
+    label = (
+        hide_credentials(", ".join(pins)).replace("==", " ")
+        if len(pins) < 3
+        else "what Keras needs"
+    )
     return cache.use("layers", digest(lock.python, pins, "copied"), label, _with_manifest(build))
 
 
 def _source_layer(
     lock: Lock, source: Source, support: Sequence[Path]
 ) -> contextlib.AbstractContextManager[Path]:
+    if not projects.tree_of(source.project).package:
+        return built_layer(source, lock.python or "")
+
     @contextlib.contextmanager
     def tools(needed: list[str]) -> Iterator[tuple[Path, Sequence[Path]]]:
         with base(lock, trusted=True) as root, layer(lock, needed) as extra:
@@ -103,6 +110,14 @@ def _source_layer(
     # A build step sees only what it can import.
     key = digest(source.name, lock.backend, bool(lock.version("tensorflow")))
     return cache.use("layers", key, f"{source.project} {source.label}", build)
+
+
+def built_layer(source: Source, python: str) -> contextlib.AbstractContextManager[Path]:
+    """A package as its own build backend installs it."""
+    interpreter = _interpreter(Lock(python, {}))
+    build = _with_manifest(lambda files: checkout.install(source, files, interpreter))
+    label = f"{source.project or 'a local package'} {source.label}"
+    return cache.use("layers", digest(source.name, python), label, build)
 
 
 @contextlib.contextmanager
@@ -119,12 +134,11 @@ def full(lock: Lock, trusted: bool) -> Iterator[Environment]:
 def fill(folder: Path, lock: Lock, linked: bool = False) -> Environment:
     """Build a full environment in `folder`. Unless it is `linked`, changing it harms no other."""
     _create(folder, lock, list(lock.pins), linked)
-    if lock.source:
-        site = _site_in(folder)
-        with keras_layers(lock) as layers:
-            shutil.copytree(
-                layers[0], site, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
-            )
+    for source in lock.sources:
+        with keras_layers(replace(lock, source=None, local=())) as support:
+            with _source_layer(lock, source, support) as files:
+                junk = shutil.ignore_patterns("__pycache__")
+                shutil.copytree(files, _site_in(folder), dirs_exist_ok=True, ignore=junk)
     return Environment(_python_in(folder))
 
 
@@ -160,7 +174,7 @@ def _site_in(root: Path) -> Path:
 
 
 def _pins(lock: Lock, names: Sequence[str]) -> list[str]:
-    return [f"{name}=={lock.packages[name]}" for name in sorted(names)]
+    return [lock.pin(name) for name in sorted(names)]
 
 
 def _interpreter(lock: Lock) -> str:

@@ -23,7 +23,7 @@ from kerasect.environments import processes
 from kerasect.errors import BadInput, Unavailable
 from kerasect.text import write_whole
 
-KINDS = ("environments", "layers", "bytecode", "repositories", "downloads", "scratch")
+KINDS = ("environments", "layers", "bytecode", "repositories", "downloads", "prepared", "scratch")
 DEFAULT_LIMIT = "30GB"
 
 

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import io
 import os
 import re
 import tarfile
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from kerasect import folders, places, projects
-from kerasect.environments import processes
+from kerasect.environments import processes, uv
 from kerasect.environments.git import git
 from kerasect.errors import Unavailable
 from kerasect.model.combination import Source
 from kerasect.projects.base import is_packaged
-from kerasect.text import shorten
+from kerasect.text import digest, shorten
 
 Tools = Callable[[list[str]], contextlib.AbstractContextManager[tuple[Path, Sequence[Path]]]]
 """Given a build step's requirements, provides a Python and the folders to put on its path."""
+_VERSION_VARIABLES = (
+    *("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "PBR_VERSION"),
+    *("POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"),
+)
 
 
 class DoesNotBuild(Exception):
@@ -30,15 +36,18 @@ def files_of(source: Source) -> dict[str, bytes]:
     archive, tree = source.archive, projects.tree_of(source.project)
     if archive is None:
         folder, commit = Path(str(source.repository)), str(source.commit)
-        listed = git(folder, "ls-tree", "--name-only", commit, tree.package, *tree.packaging)
-        present = listed.decode().split()
-        archive = git(folder, "archive", "--format=tar", commit, "--", *present, ":!*_test.py")
+        paths = []
+        if tree.package:
+            listed = git(folder, "ls-tree", "--name-only", commit, tree.package, *tree.packaging)
+            paths = [*listed.decode().split(), ":!*_test.py"]
+        archive = git(folder, "archive", "--format=tar", commit, "--", *paths)
     files = {}
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for member in tar:
             safe = ".." not in PurePosixPath(member.name).parts and is_packaged(tree, member.name)
-            if safe and member.isfile() and (content := tar.extractfile(member)):
-                files[member.name] = content.read()
+            with contextlib.suppress(KeyError, RecursionError):  # A link that leads nowhere.
+                if safe and (content := tar.extractfile(member)):
+                    files[member.name] = content.read()
     return files
 
 
@@ -50,6 +59,10 @@ def pack(files: Mapping[str, bytes]) -> bytes:
             member.size = len(content)
             tar.addfile(member, io.BytesIO(content))
     return buffer.getvalue()
+
+
+def fingerprint(files: Mapping[str, bytes]) -> str:
+    return digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
 
 
 def write_files(files: Mapping[str, bytes], target: Path) -> None:
@@ -64,13 +77,37 @@ def write_files(files: Mapping[str, bytes], target: Path) -> None:
 def lay_out(source: Source, target: Path, tools: Tools, backend: str) -> None:
     tree, files = projects.tree_of(source.project), files_of(source)
     write_files(tree.wheel_files(files), target)
-    if step := tree.build_step(files):
+    if step := tree.build_step(files, source.version):
         with tools(step[1]) as (python, layers):
             _build(step[0], target, python, layers, backend)
     for name in tree.packaging:
         (target / name).unlink(missing_ok=True)
     metadata = f"Metadata-Version: 2.1\nName: {source.project}\nVersion: {source.version}\n"
     write_files({f"{tree.package}-{source.version}.dist-info/METADATA": metadata.encode()}, target)
+
+
+def install(source: Source, target: Path, interpreter: str) -> None:
+    """Build a package in a copy of its files, so that its folder gains no build/ or egg-info."""
+    files = files_of(source)
+    with tempfile.TemporaryDirectory(prefix="kerasect-") as scratch:
+        write_files(files, Path(scratch, "package"))
+        wheel = next(iter(files)) if len(files) == 1 and next(iter(files)).endswith(".whl") else ""
+        options = ("--quiet", "--no-deps", "--no-sources", "--link-mode=copy", "--python")
+        # The copy has no git history, from which these tools would work out the version.
+        variables = dict.fromkeys(_VERSION_VARIABLES, source.version)
+        answer = uv.run(
+            *("pip", "install", *options, interpreter, "--target", target),
+            Path(scratch, "package", wheel),
+            variables=variables,
+        )
+    if not answer.ok:
+        if re.search(r"Failed to (fetch|download)|No space left|package registry", answer.errors):
+            raise answer.failure(f"build {source.spelling}")
+        raise DoesNotBuild(shorten(answer.errors.replace(f"{scratch}/package", "."), 2000))
+    for script in target.glob("bin/*"):  # It is to run on the probe's Python, not the builder's.
+        script.write_bytes(
+            re.sub(rb"\A#!.*python.*", b"#!/usr/bin/env python", script.read_bytes())
+        )
 
 
 def _build(module: str, target: Path, python: Path, layers: Sequence[Path], backend: str) -> None:

@@ -157,12 +157,52 @@ class Repository:
                 found[name], rest = rest[:size], rest[size + 1 :]
         return found
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """Each tag's commit."""
+        return dict(self._tags)
+
+    def web_address(self, commit: str, usual: str = "") -> str | None:
+        """The page of the remote that has this commit. With no remote at all, `usual` may serve."""
+        settings = self.maybe("config", "--get-regexp", r"^remote\..*\.url$") or ""
+        remotes = {
+            name: page
+            for name, url in re.findall(r"(?m)^remote\.(\S+)\.url (.+)$", settings)
+            if (page := _web_page(url))
+        }
+        holders = (
+            self.maybe("for-each-ref", "--format=%(refname)", "--contains", commit) or ""
+        ).split()
+        # A bare clone keeps its remote's branches as its own.
+        is_copy = holders and self.maybe("rev-parse", "--is-bare-repository") == "true"
+        if not remotes:
+            released = is_copy or any(name.startswith("refs/tags/") for name in holders)
+            return usual if usual and released else None
+        for name in sorted(remotes, key=lambda name: (name != "upstream", name != "origin")):
+            if is_copy or any(each.startswith(f"refs/remotes/{name}/") for each in holders):
+                return remotes[name]
+        # A release branch may never have been fetched, though its tag was.
+        is_release = usual in remotes.values() and any("refs/tags/v" in name for name in holders)
+        return usual if is_release else None
+
     def require_full_history(self) -> None:
         if self.maybe("rev-parse", "--is-shallow-repository") == "true":
             raise BadInput(
                 f"{self.folder} is a shallow clone, so part of the history is missing.",
                 "Run `git fetch --unshallow --tags` there, or leave out --repo.",
             )
+
+
+def _web_page(url: str) -> str | None:
+    """A remote's address as a browser would take it, without any login."""
+    parts = re.fullmatch(r"(https?)://(?:[^/]*@)?([\w.:-]+)/([\w./~-]+?)(?:\.git)?/?", url)
+    if parts:
+        return f"{parts[1]}://{parts[2]}/{parts[3]}"
+    parts = re.fullmatch(
+        r"(?:(?:ssh|git)://)?(?:[^/@]+@)?([\w-]+\.[\w.-]+)(?::\d+/|[:/])([\w./~-]+?)(?:\.git)?/?",
+        url,
+    )
+    return f"https://{parts[1]}/{parts[2]}" if parts and (":" in url) else None
 
 
 def local_repository(place: str) -> Repository:
@@ -189,6 +229,13 @@ class RepositoryChoice:
         self._opened: Repository | Unreachable | None = None
         if not re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", self._place):
             self._opened = local_repository(self._place)
+
+    def holds_keras(self) -> bool:
+        try:
+            repository = self.open()
+        except Unreachable:
+            return self._place.rstrip("/").removesuffix(".git").endswith("/keras")
+        return bool(repository.files(repository.tip, ["keras/__init__.py", "keras/src/version.py"]))
 
     def open(self) -> Repository:
         with self._mutex:

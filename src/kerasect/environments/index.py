@@ -75,6 +75,10 @@ class Index:
         ]
         return sorted(builds, key=lambda build: build.version.partition(".dev")[2].ljust(10, "0"))
 
+    def replace(self, project: str, uploads: list[Upload]) -> None:
+        """Take these as the project's releases. The index may have a stranger's of that name."""
+        self._listed[project] = sorted(uploads, key=lambda upload: upload.number)
+
     def fresh(self, project: str) -> list[Upload]:
         """Every release as the index lists it now, never from the cache."""
         project = canonicalize_name(project)

@@ -40,7 +40,7 @@ class Locks:
                 self._known[key] = self._as_preferred(combination) or self._stored_or_new(
                     key, combination
                 )
-        lock = replace(self._known[key], source=combination.source)
+        lock = replace(self._known[key], source=combination.source, local=combination.local)
         resolve.require_as_asked(lock, combination)
         return lock
 
@@ -52,10 +52,13 @@ class Locks:
             (combination.source.repaired or not combination.backend_version)
             and combination.source.version,
         )
-        asked = replace(combination, source=None, origin="", api="keras")
+        local = [(each.project, each.requires, each.requires_python) for each in combination.local]
+        asked = replace(combination, source=None, local=(), origin="", api="keras")
         # A folder of wheels that is added or taken away changes which build of PyTorch is best.
         links = index_settings.read().find_links if combination.backend == "torch" else ()
-        return digest(vars(asked), declared, self._gpu, sysconfig.get_platform(), links, _RULES)
+        return digest(
+            vars(asked), declared, local, self._gpu, sysconfig.get_platform(), links, _RULES
+        )
 
     def _as_preferred(self, combination: Combination) -> Lock | None:
         """This run's lock for the same versions without preferences, if it meets them anyway."""
@@ -87,7 +90,7 @@ class Locks:
             if stored and not self._refresh:
                 return stored
             raise
-        write_whole(path, json.dumps(asdict(replace(lock, source=None))))
+        write_whole(path, json.dumps(asdict(replace(lock, source=None, local=()))))
         return lock
 
 

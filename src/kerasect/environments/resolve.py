@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import re
 import tempfile
@@ -35,7 +36,7 @@ _NOTHING_TO_CHOOSE = re.compile(r"no versions? of ([\w.-]*\w)(?:\[[\w,-]*\])?(?:
 _BESIDE_ANY_BACKEND = ("absl-py", "h5py", "packaging", "rich")
 _NEVER_BUILT = (
     *(name for each in projects.PROJECTS.values() for name in (each.name, *each.distributions)),
-    *("numpy", "h5py", "grpcio", "ml-dtypes", "scipy", "optree", "dm-tree", "jaxlib"),
+    *projects.COMPILED,
 )
 
 
@@ -71,6 +72,15 @@ class _Request:
 
 
 def resolve(combination: Combination, gpu: bool) -> Lock:
+    if pins := combination.pins:
+        with contextlib.suppress(_Conflict, NoSuchVersion):
+            kept = replace(combination, pins=(), constraints=(*combination.constraints, *pins))
+            return _on_any_python(kept, gpu, force=False)
+        moving = {project_of(line) for line in combination.preferences}
+        own = (line for line in pins if project_of(line) not in moving)
+        return resolve(
+            replace(combination, pins=(), preferences=(*combination.preferences, *own)), gpu
+        )
     try:
         return _on_any_python(combination, gpu, force=False)
     except _Conflict as conflict:
@@ -88,7 +98,11 @@ def _on_any_python(combination: Combination, gpu: bool, force: bool) -> Lock:
         return _resolve(combination, pythons.require(combination.python).version, gpu, force)
     reasons: list[str] = []
     missing = []
-    for minor in pythons.PREFERRED:
+    allowed = SpecifierSet(combination.requires_python)
+    fitting = [m for m in pythons.PREFERRED if f"{m}.0" in allowed or f"{m}.99" in allowed]
+    if not fitting:
+        raise _Conflict(f"Python {allowed} is required, and probes run on 3.9 to 3.14.")
+    for minor in fitting:
         python = pythons.find(minor)
         if python is None:
             missing.append(minor)
@@ -106,15 +120,14 @@ def _on_any_python(combination: Combination, gpu: bool, force: bool) -> Lock:
             continue
         # It would work: what is missing is an interpreter.
         return _resolve(combination, pythons.require(minor).version, gpu, force)
-    raise _Conflict(reasons[0])
+    raise _Conflict(reasons[0] if reasons else f"Nothing fits Python {allowed}.")
 
 
 def _resolve(combination: Combination, python: str, gpu: bool, force: bool) -> Lock:
     source = combination.source
-    if source and Version(python) not in SpecifierSet(source.requires_python):
-        raise _Conflict(
-            f"{source.project} {source.label} requires Python {source.requires_python}."
-        )
+    for each in combination.sources:
+        if Version(python) not in SpecifierSet(each.requires_python):
+            raise _Conflict(f"{each.project} {each.label} requires Python {each.requires_python}.")
     asked = (*combination.requirements, *combination.constraints, *combination.overrides)
     if combination.backend_version is None:
         # Learn the version first: the wheel to take, and the bounds, depend on it.
@@ -133,11 +146,11 @@ def _resolve(combination: Combination, python: str, gpu: bool, force: bool) -> L
     packages, needed_by = _with_wheel(combination, python, gpu, force, [*bounds, *build])
     if "tensorflow" in packages:  # Another package has asked for it, beside a backend's companion.
         packages.pop("tensorflow-cpu", None)
-    if source:
-        packages = {n: v for n, v in packages.items() if projects.name_of(n) != source.project}
+    packages = {n: v for n, v in packages.items() if not combination.source_of(projects.name_of(n))}
     lock = Lock(python, packages, _shared(packages, needed_by, combination), force, tuple(bounds))
     names = projects.distributions_among(packages)
-    return replace(lock, source=source, backend=combination.backend, distributions=names)
+    lock = replace(lock, source=source, local=combination.local)
+    return replace(lock, backend=combination.backend, distributions=names)
 
 
 def _usual_backend(combination: Combination, gpu: bool) -> list[str]:
@@ -204,6 +217,7 @@ def _request(combination: Combination, wheel: str, force: bool, bounds: list[str
         # A tree that declares nothing gets the dependencies of the release that it replaces.
         if source.requires:
             request.excludes += [source.project, *projects.get(source.project).distributions]
+    _add_local(request, combination)
     if keras:
         name, rival = ("keras-nightly", "keras") if ".dev" in keras else ("keras", "keras-nightly")
         request.requirements.append(f"{name}=={keras}")
@@ -211,6 +225,8 @@ def _request(combination: Combination, wheel: str, force: bool, bounds: list[str
         request.overrides += [f"{name}=={keras}"] if force else []
     if combination.backend != "tensorflow":
         _beside_another_backend(request, combination)
+    if combination.source_of("tf-keras"):
+        tf_keras = None
     if tf_keras == "match":
         tensorflow = backend if combination.backend == "tensorflow" else None
         minor = "==" + ".".join(tensorflow.split(".")[:2]) + ".*" if tensorflow else ""
@@ -221,6 +237,18 @@ def _request(combination: Combination, wheel: str, force: bool, bounds: list[str
         request.overrides += [line for line in combination.requirements if "==" in line]
         request.overrides += [f"{wheel}=={backend}"] if backend else []
     return request
+
+
+def _add_local(request: _Request, combination: Combination) -> None:
+    """A local package's dependencies, but for its say in the versions that are under test."""
+    named = {name for name, version in combination.versions.items() if version}
+    named |= {source.project for source in combination.sources}
+    for source in combination.local:
+        lines = (
+            line for line in source.requires if projects.name_of(project_of(line)) not in named
+        )
+        request.requirements += lines
+        request.excludes.append(source.project)
 
 
 def _beside_another_backend(request: _Request, combination: Combination) -> None:
@@ -269,8 +297,10 @@ def _compile(request: _Request, combination: Combination, python: str) -> _Solut
         if pin := re.match(r"([\w.-]+)(?:\[.*\])?==([^\s;]+)", line):
             packages[pin[1]] = pin[2]
             needed_by[pin[1]] = set(re.split(r",\s*", line.partition("# via ")[2].strip()))
-        elif " @ " in line:
-            raise BadInput(f"{line.split()[0]} comes from an address.", "Name a release of it.")
+        elif address := re.match(r"([\w.-]+)(?:\[.*\])? (@ \S+)", line):
+            if projects.name_of(address[1]) in projects.PROJECTS:
+                raise BadInput(f"{address[1]} comes from an address.", "Name a release of it.")
+            packages[address[1]], needed_by[address[1]] = address[2], set()
     return packages, needed_by
 
 
@@ -336,7 +366,7 @@ def require_as_asked(lock: Lock, combination: Combination) -> None:
     for line in wanted if lock.packages else ():
         requirement = Requirement(line)
         name = projects.name_of(requirement.name)
-        if requirement.marker or (lock.source and name == lock.source.project):
+        if requirement.marker or requirement.url or combination.source_of(name):
             continue
         found = lock.packages.get(lock.distribution(name))
         if (found and not requirement.specifier.contains(found, prereleases=True)) or (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import hashlib
 import re
 import tempfile
 import tomllib
@@ -16,12 +15,11 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from kerasect import projects, repairs
-from kerasect.environments import build, checkout, pythons
+from kerasect.environments import build, checkout, local_packages, pythons
 from kerasect.environments.git import GitFailed, Repository, git, local_repository
 from kerasect.errors import BadInput
 from kerasect.model.combination import Lock, Source
 from kerasect.projects.base import SourceTree, is_packaged
-from kerasect.text import digest
 
 _PULL_REQUEST = re.compile(
     r"(?:#|pr[:/#-]?|pull/|https://github\.com/[\w-]+/[\w.-]+/pull/)(\d+)(?:/\w*)?", re.I
@@ -48,6 +46,8 @@ def find_commit(repository: Repository, name: str) -> str:
 
 def from_commit(project: str, repository: Repository, commit: str) -> Source:
     tree = projects.tree_of(project)
+    if not tree.package:
+        return local_packages.from_commit(project, repository, commit)
     files = repository.files(commit, (*tree.packaging, *tree.version_files))
     if not files.keys() & set(tree.version_files):
         hint = f"Pass a clone of {tree.url} as --repo."
@@ -66,7 +66,7 @@ def from_working_tree(project: str, place: str) -> Source:
     if not files.keys() & set(tree.version_files):
         raise BadInput(f"{place} has no {tree.package} package.", "Name a checkout's top folder.")
     head = repository.find("HEAD")
-    name, archive = f"{head}+{_hash(files)}", checkout.pack(files)
+    name, archive = f"{head}+{checkout.fingerprint(files)}", checkout.pack(files)
     return Source(name, *_declared(tree, files), head, place, None, archive, project)
 
 
@@ -93,7 +93,7 @@ def repaired(version: str) -> Source:
         b"\n__import__('sys').modules.setdefault("
         b"'keras_repairs', __import__('importlib').import_module('keras.keras_repairs'))\n"
     )
-    name, spelling = f"{version}+{_hash(files)}", version + repairs.SUFFIX
+    name, spelling = f"{version}+{checkout.fingerprint(files)}", version + repairs.SUFFIX
     return replace(
         source, archive=checkout.pack(files), repaired=True, name=name, spelling=spelling
     )
@@ -107,7 +107,10 @@ def patched(source: Source, patch: str, spelling: str) -> Source:
         git(top, "init", "--quiet")  # Or git would apply it to a repository further up.
         wanted = [
             f"--include={name}"
-            for name in (f"{tree.package}/*", *(tree.packaging if source.commit else ()))
+            for name in (
+                f"{tree.package}/*".lstrip("/"),
+                *(tree.packaging if source.commit else ()),
+            )
         ]
         try:
             text = patch if patch.endswith("\n") else f"{patch}\n"
@@ -124,9 +127,9 @@ def patched(source: Source, patch: str, spelling: str) -> Source:
             f"The patch changes nothing under {tree.package}/.",
             "Make it with `git diff` at the top of a checkout.",
         )
-    if source.commit:
+    if source.commit and tree.package:
         source = replace(source, requires=_declared(tree, edited)[1])
-    name = f"{source.name.partition('+')[0]}+{_hash(edited)}"
+    name = f"{source.name.partition('+')[0]}+{checkout.fingerprint(edited)}"
     return replace(
         source, name=name, spelling=spelling, archive=checkout.pack(edited), repaired=False
     )
@@ -144,10 +147,6 @@ def portable(source: Source) -> Source:
 def _read_tree(tree: SourceTree, top: Path) -> dict[str, bytes]:
     names = {path.relative_to(top).as_posix(): path for path in top.rglob("*") if path.is_file()}
     return {name: path.read_bytes() for name, path in names.items() if is_packaged(tree, name)}
-
-
-def _hash(files: Mapping[str, bytes]) -> str:
-    return digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
 
 
 def _declared(tree: SourceTree, files: Mapping[str, bytes]) -> tuple[str, tuple[str, ...], str]:

@@ -17,7 +17,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import audit, failures, imports, observers, reads, tensorflow_backend, testing
+from . import audit, failures, imports, observers, reads, suite, tensorflow_backend, testing
 from .job import Job
 
 
@@ -27,7 +27,7 @@ def main(folder: str) -> NoReturn:
     _instrument(job)
     if job.settings["watch_reads"]:
         reads.watch(job)
-    status = _execute(job)
+    status = suite.run(job) if job.settings["suite"] else _execute(job)
     observers.report_imports(job)
     _leave(status)
 
@@ -36,7 +36,7 @@ def _enter(job: Job) -> None:
     os.environ.clear()
     os.environ.update(job.settings["environment"])
     tempfile.tempdir = None
-    os.chdir(job.folder / "work")
+    os.chdir(job.folder / ("source" if job.settings["suite"] else "work"))
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # Short of memory, lose the probe.
     stacks = os.open(job.folder / "stacks", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

@@ -36,6 +36,7 @@ def main(descriptor: str, backend: str, api: str, bytecode_folder: str) -> None:
             importlib.import_module("numpy.random")  # Loaded lazily, and every probe is seeded.
         if api == "later":
             imports.backend_module(backend).import_alone()
+            imports.preload("pytest")
             if backend != "tensorflow":
                 imports.preload("absl.logging", "h5py", "rich.console", "rich.table")
                 if importlib.util.find_spec("tensorflow"):

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from kerasect import projects, repairs
+from kerasect import repairs
 from kerasect.backends.tensorflow import runs_keras_3
 from kerasect.environments import sources
 from kerasect.environments.git import RepositoryChoice
@@ -35,7 +35,8 @@ class VersionLookup:
     """Looks up what a name stands for, in the index or the repository."""
 
     index: Index
-    repository: RepositoryChoice
+    repositories: dict[str, RepositoryChoice]
+    """By project. Keras's is always there."""
     _spent: Counter[str] = field(default_factory=Counter)
 
     def spend(self, combinations: int, comparisons: int) -> None:
@@ -53,8 +54,10 @@ class VersionLookup:
 
     def find(self, project: str, written: str, folder: Path = Path()) -> Sequence[str | Source]:
         """Return releases and nightlies as versions, and anything else as a source."""
-        if not projects.get(project).tree:
+        if project not in self.repositories:
             return self.versions(project, written)
+        if project != "keras" and (tag := self._exact_tag(project, written)):
+            return [tag]
         base, _, patch = written.partition("+")
         if base and patch.endswith((".patch", ".diff")):
             path = folder / Path(patch).expanduser()
@@ -66,10 +69,16 @@ class VersionLookup:
         if written.startswith("-") or re.fullmatch(r"v?\d+[.,][\d.,x*]*\w?", written):
             selectors.require(written)
         tree = folder / Path(written).expanduser()
-        if written.startswith((".", "/", "~")) or (tree / ".git").exists():
+        if project == "keras" and (written.startswith((".", "/", "~")) or (tree / ".git").exists()):
             return [sources.from_working_tree(project, str(tree))]
-        repository = self.repository.open()
+        repository = self.repositories[project].open()
         return [sources.from_commit(project, repository, sources.find_commit(repository, written))]
+
+    def _exact_tag(self, project: str, written: str) -> str | None:
+        """Where `v1.0` is a tag, it is that release, and not its latest patch."""
+        version = written.removeprefix("v")
+        listed = (each.version for each in self.index.releases(project))
+        return version if version in listed else None
 
     def _repairable(self, written: str) -> list[str]:
         measured = repairs.measured_releases()

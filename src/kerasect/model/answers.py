@@ -65,6 +65,8 @@ class Change(Answer):
     uncovered_by: str | None = None
     moved: dict[str, list[str | None]] = field(default_factory=dict)
     link: str | None = None
+    commit_link: str | None = None
+    """None for a commit that is only in a local clone."""
     notes: list[str] = field(default_factory=list)
     hunks: list[dict[str, str]] | None = None
 
@@ -225,11 +227,77 @@ class Audit(Answer):
     records: list[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Versions(Answer):
+    """A Keras release, with the backend on which a project's tests ran."""
+
+    keras: str
+    tensorflow: str | None
+    backend: BackendName
+    backend_version: str
+    python: str
+
+    def __str__(self) -> str:
+        return f"keras {self.keras} with {self.backend} {self.backend_version}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Versions):
+    """What the tests that decide gave on one release."""
+
+    failing: list[str]
+    in_full: bool
+    """False if only the tests that fail on its neighbours were run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Break(Answer):
+    """A test that passes on today's pins and fails on a stretch of releases."""
+
+    test: str
+    release: str
+    """The release of that stretch which is nearest to today's."""
+    message: str
+    passes_on: str
+    """The release before it, coming from today's."""
+    passes_again: str | None
+    command: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upgrade(Answer):
+    """The answer of `upgrade`. docs/upgrade.md explains it."""
+
+    current: Versions
+    newest: Versions | None
+    oldest: Versions | None
+    requirements: list[str]
+    changed_pins: dict[str, list[str | None]]
+    library_requirement: str | None
+    breaks: list[Break]
+    older_breaks: list[Break]
+    already_failing: dict[str, str]
+    flaky: list[str]
+    tests: int
+    """How many tests decide."""
+    releases: list[Trial]
+    untestable: dict[str, str]
+    not_run: list[str]
+    faults_gained: list[str]
+    faults_lost: list[str]
+    faults_kept: list[str]
+    written: list[str]
+    commands: list[str]
+    notes: list[str]
+    runs: int
+
+
 @dataclass(frozen=True)
 class Progress:
     """What a `progress` callback is given. Printing it gives its text."""
 
-    kind: Literal["step", "remark", "warning"]
+    kind: Literal["step", "remark", "warning", "part"]
+    """A `part` has no text: it carries the record of one test of a suite."""
     text: str
     total: int | None = None
     """How many steps there will be, where that is known."""

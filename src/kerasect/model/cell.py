@@ -75,10 +75,12 @@ class Cell:
     @property
     def needs(self) -> Combination:
         """The combination with what the probe itself needs."""
-        asked, probe = self.combination, self.probe
+        asked, probe = self._with_projects_versions(), self.probe
         extra = []
         for line in (*probe.requirements, *(probe.about.gpu_dependencies if self.on_gpu else ())):
             # The devices decide the backend's build, and a flag decides its release.
+            if asked.source_of(project_of(line)):
+                continue
             if project_of(line) not in (asked.backend, f"{asked.backend}lib"):
                 extra.append(line)
             elif not asked.backend_version or line in self.added_by_flag:
@@ -87,6 +89,35 @@ class Cell:
         if asked.may_add_tensorflow and (asked.tf_keras or probe.imports_tensorflow):
             return replace(asked, needs_tensorflow=True)
         return asked
+
+    def _with_projects_versions(self) -> Combination:
+        """Whatever the combination leaves open is as the probe's project has it."""
+        asked, own = self.combination, self.probe.installs
+        named = {name for name, version in asked.versions.items() if version}
+        named |= {source.project for source in asked.sources}
+        named |= {project_of(line) for line in asked.requirements if "==" in line}
+        for source in own.local:
+            asked = asked if source.project in named else asked.with_source(source)
+        # Keras 2 comes with its TensorFlow, so it moves when that does.
+        if asked.backend_version and (own.exact("keras") or "").startswith("2."):
+            named.add("keras")
+        constraints = [line for line in own.constraints if project_of(line) not in named]
+        for name, specifier in own.under_test:
+            if name == "tensorflow" and asked.may_add_tensorflow:
+                asked = replace(asked, needs_tensorflow=True)
+                named |= {name} if asked.tensorflow else set()
+            if name not in named and (version := own.exact(name)):
+                asked = asked.with_version(name, version)
+            elif name not in named and specifier:
+                constraints += [name + specifier, f"{name}-cpu{specifier}"]
+        return replace(
+            asked,
+            pins=tuple(line for line in own.pins if project_of(line) not in named),
+            constraints=(*asked.constraints, *constraints),
+            overrides=(*asked.overrides, *(o for o in own.overrides if project_of(o) not in named)),
+            python=asked.python or own.python,
+            requires_python=own.requires_python,
+        )
 
     @property
     def added_by_flag(self) -> list[str]:
@@ -107,7 +138,7 @@ class Cell:
         keras, backend, tf_keras = (lock.version(name) or v for name, v in asked.versions.items())
         keras = keras or (asked.source.label if asked.source else None)
         added = {*asked.requirements, *probe.requirements} - {*probe.about.dependencies}
-        changed = added or asked.overrides or asked.constraints or asked.as_of
+        changed = added or asked.overrides or asked.constraints or asked.as_of or lock.local
         custom: Custom | None = "live" if asked.interpreter else "packages" if changed else None
         installed = (keras, asked.backend, backend, tf_keras, asked.api, lock.python, custom)
         what = (probe.name, self.variant, shlex.join(self.options))

@@ -59,8 +59,14 @@ class Combination:
     """Under another backend, the TensorFlow to add if one is needed. `none` forbids that."""
     needs_tensorflow: bool = False
     python: str | None = None
+    requires_python: str = ""
     source: Source | None = None
+    """Keras, where it is no plain release."""
+    local: tuple[Source, ...] = ()
+    """Other packages that come from a folder or a commit."""
     requirements: tuple[str, ...] = ()
+    pins: tuple[str, ...] = ()
+    """A project's own exact versions. They move only if they cannot all be kept."""
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     """Versions that are taken whatever the metadata says."""
@@ -88,9 +94,19 @@ class Combination:
         has_it = self.backend == "tensorflow" or self.needs_tensorflow
         return not (has_it or self.interpreter or self.tensorflow == "none")
 
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source, *self.local) if self.source else self.local
+
+    def source_of(self, project: str) -> Source | None:
+        return next((each for each in self.sources if each.project == project), None)
+
     def with_version(self, project: str, version: str) -> Combination:
         if project == "keras":
             return replace(self, keras=version, source=None)
+        if gone := self.source_of(project):
+            rest = tuple(each for each in self.local if each != gone)
+            return replace(self, local=rest).with_version(project, version)
         if project == self.backend:
             return replace(self, backend_version=version)
         if project == "tensorflow":
@@ -101,7 +117,10 @@ class Combination:
         return replace(self, requirements=(*others, f"{project}=={version}"))
 
     def with_source(self, source: Source) -> Combination:
-        return replace(self, keras=None if source.project == "keras" else self.keras, source=source)
+        if source.project == "keras":
+            return replace(self, keras=None, source=source)
+        others = (each for each in self.local if each.project != source.project)
+        return replace(self, local=(*others, source))
 
 
 @dataclass(frozen=True)
@@ -117,6 +136,7 @@ class Lock:
     conflict: str | None = None
     """The resolver's reason, when there is no solution."""
     source: Source | None = None
+    local: tuple[Source, ...] = ()
     interpreter: str | None = None
     backend: BackendName = "tensorflow"
     distributions: dict[str, str] = field(default_factory=dict)
@@ -125,9 +145,14 @@ class Lock:
     def distribution(self, project: str) -> str:
         return self.distributions.get(project, project)
 
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source, *self.local) if self.source else self.local
+
     def version(self, project: str) -> str | None:
-        if self.source and project == self.source.project:
-            return self.source.label
+        for source in self.sources:
+            if project == source.project:
+                return source.label
         version = self.packages.get(self.distribution(project))
         # PyTorch names its builds so: 2.13.0+cpu is release 2.13.0.
         return version and re.sub(r"\+(cpu|cu\d+|rocm)[\w.]*$", "", version)
@@ -138,11 +163,16 @@ class Lock:
 
     @property
     def pins(self) -> tuple[str, ...]:
-        return tuple(f"{name}=={version}" for name, version in sorted(self.packages.items()))
+        return tuple(map(self.pin, sorted(self.packages)))
+
+    def pin(self, name: str) -> str:
+        """A package that comes from an address has `@` and that address as its version."""
+        version = self.packages[name]
+        return f"{name} {version}" if version.startswith("@") else f"{name}=={version}"
 
     @property
     def text(self) -> str:
-        source = [f"# {self.source.project} from {self.source.name}"] if self.source else []
+        source = [f"# {each.project} from {each.name}" for each in self.sources]
         return "\n".join([f"# python {self.python}", *source, *self.pins, ""])
 
     @functools.cached_property

@@ -68,6 +68,24 @@ class Tests(Event):
     skipped: int = 0
 
 
+class Testing(Event):
+    """One test of a project has begun."""
+
+    node: str
+
+
+class Tested(Event):
+    """One test of a project has ended, or one of its files could not be collected."""
+
+    node: str
+    outcome: Outcome
+    message: str = ""
+    """As pytest's summary words it."""
+    detail: str = ""
+    seconds: float = 0
+    raised: Raised | None = None
+
+
 class Devices(Event):
     """A strategy was made. With no replicas: the backend has started on these devices."""
 
@@ -166,7 +184,7 @@ class AskedCount(Event):
 
 AnyEvent = (
     Spawned | Started | Exited | Raised | Verdict | Control | Tests | Devices | Proved | Gpus
-) | (Imported | Observed | Note | Called | Opened | Snapshot | AskedCount)
+) | (Imported | Observed | Note | Called | Opened | Snapshot | AskedCount | Testing | Tested)
 Kind = TypeVar("Kind", bound=Event)
 Limit = Literal["timeout", "deadline", "memory"]
 
@@ -186,6 +204,7 @@ class RunFacts:
     seconds: float = 0
     began: int = 0
     """The time of its start, in nanoseconds."""
+    written: dict[str, bytes] = field(default_factory=dict)
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import os
 import re
 from dataclasses import dataclass, field
 
+from kerasect.model.combination import Source
 from kerasect.model.outcomes import Api, BackendName, DeviceKind, Outcome, Role
 from kerasect.text import digest
 
@@ -90,6 +92,41 @@ class AuditPlan:
 
 
 @dataclass(frozen=True)
+class Suite:
+    """The tests of a user's project, which pytest runs in a copy of it."""
+
+    targets: tuple[str, ...]
+    """Folders, files and nodes, from the project's top. With none, its configuration decides."""
+    top: str = "."
+    """The project's folder, as it is typed here."""
+    only: tuple[str, ...] = ()
+    """If any are given, the nodes that are run."""
+    done: tuple[str, ...] = ()
+    """Nodes that an earlier process has run, before one of them hung or crashed."""
+    executables: tuple[str, ...] = ()
+    needs_fresh_imports: bool = False
+    """Whether its configuration bears on importing, as `filterwarnings = error` does."""
+
+
+@dataclass(frozen=True)
+class Installs:
+    """What a probe's project and flags ask for, beside plain requirements."""
+
+    local: tuple[Source, ...] = field(default=(), repr=False)
+    under_test: tuple[tuple[str, str], ...] = ()
+    """The project's own specifiers for Keras and its backend. A version flag replaces one."""
+    pins: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    python: str | None = None
+    requires_python: str = ""
+
+    def exact(self, project: str) -> str | None:
+        found = re.fullmatch(r"==([\w.]+)", dict(self.under_test).get(project, ""))
+        return found[1] if found else None
+
+
+@dataclass(frozen=True)
 class Probe:
     """A script with its files and options."""
 
@@ -117,6 +154,13 @@ class Probe:
     notes: tuple[str, ...] = ()
     tests: Tests = field(default_factory=Tests)
     audit: AuditPlan | None = None
+    suite: Suite | None = None
+    """For a project, whose `script` is then empty."""
+    saved_model: str | None = None
+    """For a saved model, its file among the `data`."""
+    installs: Installs = field(default_factory=Installs)
+    keeps_files: bool = False
+    """Whether the files that it writes are wanted for other runs."""
     folder: str | None = None
     """Where the user keeps it."""
     named_paths: tuple[str, ...] = ()
@@ -139,21 +183,36 @@ class Probe:
             self.env,
             judged,
             self.audit and vars(self.audit),
+            *([{**vars(self.suite), "top": ""}] if self.suite else ()),
+            *(["keeps files"] if self.keeps_files else ()),
         )
+
+    def spelling_of(self, test: str) -> str:
+        """How to ask for one of its tests on the command line."""
+        if not (test and self.suite):
+            return self.spelling
+        file, colons, rest = test.partition("::")
+        return os.path.normpath(f"{self.suite.top}/{file}") + colons + rest
 
     @property
     def uses_kit(self) -> bool:
-        return b"probekit.main(" in self.code[self.script]
+        return b"probekit.main(" in self.code.get(self.script, b"")
 
     @property
     def has_rule(self) -> bool:
         """Whether it says for itself what counts as wrong, other than by raising."""
-        return self.uses_kit or bool(self.fail_if or self.pass_if)
+        return self.uses_kit or bool(self.fail_if or self.pass_if or self.suite or self.saved_model)
+
+    @property
+    def usual_replicas(self) -> int:
+        """A script may be about several devices. Tests and models are only if they say so."""
+        plain = not (self.suite or self.saved_model)
+        return 2 if plain or re.search(r"Strategy\(|(Data|Model)Parallel\(", self.text) else 1
 
     @property
     def code_names(self) -> set[str]:
         """The top-level modules and packages that are copied with it."""
-        beside = self.script.rpartition("/")[0] + "/"
+        beside = "src/" if self.suite else self.script.rpartition("/")[0] + "/"
         names = (name.removeprefix(beside) for name in self.code if name != self.script)
         return {name.partition("/")[0].removesuffix(".py") for name in names}
 
@@ -175,7 +234,7 @@ class Probe:
 
     @property
     def can_share_imports(self) -> bool:
-        return not any(
+        return not (self.suite and self.suite.needs_fresh_imports) and not any(
             _READ_AT_IMPORT.fullmatch(name)
             and name != "TF_CPP_MIN_LOG_LEVEL"
             and (name, value) != ("KERAS_BACKEND", self.backend or "tensorflow")

@@ -37,6 +37,7 @@ class CellId(NamedTuple):
     options: str
     devices: DeviceKind
     replicas: int
+    test: str | None = None
 
     @property
     def on_any_python(self) -> CellId:
@@ -98,6 +99,8 @@ class Record:
     rules: int = 1
     backend: BackendName = "tensorflow"
     backend_version: str | None = None
+    test: str | None = None
+    part_of: str | None = None
 
     def __post_init__(self) -> None:
         if self.backend == "tensorflow":
@@ -108,7 +111,7 @@ class Record:
         versions = (self.keras, self.backend, self.backend_version, self.tf_keras, self.api)
         probe = (self.probe, self.variant, self.options)
         where = (self.devices_asked or self.devices, self.replicas_asked or self.replicas)
-        return CellId(*versions, self.python, self.custom, *probe, *where)
+        return CellId(*versions, self.python, self.custom, *probe, *where, self.test)
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -129,7 +132,7 @@ class Record:
 
     @property
     def probe_label(self) -> str:
-        return f"{self.probe}:{self.variant}" if self.variant else self.probe
+        return self.test or (f"{self.probe}:{self.variant}" if self.variant else self.probe)
 
     @property
     def summary(self) -> str:
@@ -188,6 +191,8 @@ class Measurement:
     """The cell's own record, then any for its parts, such as single tests."""
     files: dict[str, str]
     """Locks, evidence and logs, under the names by which the records refer to them."""
+    written: dict[str, bytes] = field(default_factory=dict)
+    """What a script that prepares for others has written."""
 
     @property
     def record(self) -> Record:

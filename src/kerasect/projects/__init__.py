@@ -1,4 +1,4 @@
-"""The packages that can be bisected. One that is not listed here is bisected to the release."""
+"""The packages that can be bisected. One that is not listed here needs nothing special."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
-from kerasect.projects.base import Project, SourceTree
+from kerasect.projects.base import AnyTree, Project, SourceTree
 from kerasect.projects.keras import KERAS
+from kerasect.projects.tf_keras import TfKerasTree
 
 _TENSORFLOWS = ("cpu", "gpu", "intel", "macos", "base")
+COMPILED = ("numpy", "h5py", "grpcio", "ml-dtypes", "scipy", "optree", "dm-tree", "jaxlib")
+"""Packages that, like the backends, would take a compiler and hours to build from source."""
 PROJECTS = {
     project.name: project
     for project in (
@@ -40,8 +43,8 @@ def get(distribution: str) -> Project:
 
 
 def tree_of(name: str) -> SourceTree:
-    tree = PROJECTS[name].tree
-    assert tree, f"{name} has no commits"
+    """How this project's commits would be installed."""
+    tree: SourceTree = get(name).tree or (TfKerasTree() if name == "tf-keras" else AnyTree())
     return tree
 
 

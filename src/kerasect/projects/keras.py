@@ -28,7 +28,7 @@ class KerasTree:
         has_tf_keras = any(name.startswith("keras/api/_tf_keras/") for name in files)
         return _tf_keras_moved(files) if has_tf_keras else files
 
-    def build_step(self, files: dict[str, bytes]) -> tuple[str, list[str]] | None:
+    def build_step(self, files: dict[str, bytes], version: str) -> tuple[str, list[str]] | None:
         """Before 3.3 the public API was generated. Later namex releases generate another."""
         generated = b"def run_namex_conversion" in files.get("pip_build.py", b"")
         return ("flat_layout", ["namex==0.0.7"]) if generated else None

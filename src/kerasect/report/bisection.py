@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from kerasect import projects
 from kerasect.model.answers import Bisection, Change
 from kerasect.model.outcomes import BAD, DEVICE_KINDS, verb
 from kerasect.text import markdown_block, markdown_text
@@ -66,13 +65,13 @@ def as_comment(result: Bisection) -> str:
 def _facts(change: Change) -> list[tuple[str, str]]:
     facts = []
     if change.commit:
-        url = projects.tree_of(change.package).url
         facts += [
             ("title", str(change.title)),
             ("author", f"{change.author}, {str(change.date)[:10]}"),
         ]
-        facts.append(("commit", f"{url}/commit/{change.commit}"))
-        if change.pull_request:
+        facts.append(("commit", change.commit_link or change.commit))
+        url = (change.commit_link or "").rpartition("/commit/")[0]
+        if change.pull_request and "github" in url:
             facts.append(("pull", f"{url}/pull/{change.pull_request}"))
     for name, side in (("before", change.before), ("after", change.after)):
         seen = ", ".join(f"{key}={value}" for key, value in side.observed.items())[:200]

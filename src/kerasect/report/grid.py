@@ -48,7 +48,8 @@ def keras_label(record: Record) -> str:
 def _narrow(table: Table) -> list[Table]:
     """Many probes go down the side, or into several tables."""
     probes = len(table.header) - 3
-    if probes > _COLUMNS >= len(table.rows):
+    has_tests = any("::" in name for name in table.header)
+    if probes > _COLUMNS >= len(table.rows) or (has_tests and probes > 2):
         header, *rows = map(list, zip(table.header, *table.rows, strict=True))
         return [Table(table.title, header, rows, table.notes)]
     return [
@@ -69,6 +70,7 @@ def _narrow(table: Table) -> list[Table]:
 def _table(backend: BackendName, kind: DeviceKind, verdicts: Sequence[Verdict]) -> Table:
     label = _labels(verdicts)
     probes = sorted({label[verdict.record.id] for verdict in verdicts}, key=probe_order)
+    probes.sort(key=lambda name: "::" in name)
     counts = sorted({verdict.record.replicas for verdict in verdicts})
     footnotes: dict[str, int] = {}
     rows: dict[tuple[str, ...], dict[str, list[Verdict]]] = {}
@@ -96,7 +98,9 @@ def _table(backend: BackendName, kind: DeviceKind, verdicts: Sequence[Verdict]) 
     noted: dict[str, dict[str, None]] = {}
     for verdict in verdicts:
         for note in verdict.record.notes:
-            noted.setdefault(note, {})[verdict.record.probe_label] = None
+            noted.setdefault(note, {})[
+                verdict.record.probe if verdict.record.test else verdict.record.probe_label
+            ] = None
     notes += [f"{', '.join(labels)}: {note}" for note, labels in noted.items()]
     title = f"On {DEVICE_KINDS[kind]}; replicas: {', '.join(map(str, counts))}"
     title = title if backend == "tensorflow" else f"{name}, o{title[1:]}"
@@ -124,10 +128,15 @@ def _cell(verdicts: Sequence[Verdict], footnotes: dict[str, int]) -> str:
         reason = (record.signature or "") + (
             " (on one replica too)" if record.control == "fail" else ""
         )
+        if record.signature and record.observed.get("tests_failed") and "::" in record.signature:
+            reason = f"{record.observed['tests_failed']} failed"
         if len(reason) > _SHORT:
             text += f" [{footnotes.setdefault(reason, len(footnotes) + 1)}]"
         elif reason:
             text += f" ({reason})"
+        if "largest_difference" in record.observed:
+            largest, most = (float(record.observed[n]) for n in ("largest_difference", "tolerance"))
+            text = f"{verdict.outcome} (largest difference {largest:.2g}, tolerance {most:.2g})"
         counts_of.setdefault(text, []).append(str(record.replicas))
     if len(counts_of) == 1:
         return next(iter(counts_of))

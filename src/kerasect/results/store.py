@@ -46,8 +46,18 @@ class Store:
             found.update((record.id, record) for record in read_records(path, warn))
         self.records = sorted(found.values(), key=lambda record: record.date)
         self._by_key: dict[str, list[Record]] = defaultdict(list)
+        self._parts: dict[str | None, list[Record]] = defaultdict(list)
         for record in self.records:
-            self._by_key[record.key].append(record)
+            self._index(record)
+
+    def _index(self, record: Record) -> None:
+        self._by_key[record.key].append(record)
+        if record.part_of:
+            self._parts[record.part_of].append(record)
+
+    def parts(self, record: Record) -> list[Record]:
+        """The records of a suite's tests."""
+        return list(self._parts.get(record.id, ()))
 
     def attempts(self, key: str) -> list[Record]:
         return list(self._by_key.get(key, ()))
@@ -75,7 +85,7 @@ class Store:
                     if durable:
                         os.fsync(file.fileno())
                 self.records.append(record)
-                self._by_key[record.key].append(record)
+                self._index(record)
         except OSError as problem:
             raise self._cannot_write(problem) from None
 

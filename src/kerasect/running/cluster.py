@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from kerasect.environments import build, sources
@@ -79,7 +79,9 @@ class Cluster:
         return self._pool.room(self._cards)
 
     def resolve(self, combination: Combination, gpu: bool) -> Lock:
-        asked = replace(combination, source=self._with_files(combination.source))
+        asked = combination
+        for source in combination.sources:
+            asked = asked.with_source(self._with_files(source))
         return self._call(cluster_worker.Resolve(asked, gpu, self._refresh))
 
     def prepare(self, cell: Cell, lock: Lock) -> None:
@@ -146,10 +148,10 @@ class Cluster:
                 "See the workers' logs, and install the same kerasect everywhere.",
             ) from None
 
-    def _with_files(self, source: Source | None) -> Source | None:
-        if source and source.name not in self._portable:
+    def _with_files(self, source: Source) -> Source:
+        if source.name not in self._portable:
             self._portable[source.name] = sources.portable(source)
-        return self._portable[source.name] if source else None
+        return self._portable[source.name]
 
 
 @dataclass

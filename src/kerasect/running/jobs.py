@@ -17,12 +17,17 @@ from pathlib import Path
 from kerasect import folders
 from kerasect.environments.build import Environment
 from kerasect.environments.checkout import write_files
+from kerasect.errors import BadInput
 from kerasect.model.cell import Cell, Limits
 from kerasect.model.combination import Lock
 from kerasect.model.events import RunFacts
 from kerasect.model.machine import Gpu
+from kerasect.model.probe import Probe
 from kerasect.running import devices, servers, variables
 from kerasect.running.supervise import supervise
+from kerasect.text import MEGABYTE
+
+MAX_BYTES = 2000 * MEGABYTE
 
 
 @dataclass
@@ -66,7 +71,9 @@ class JobRunner:
             given |= self._variables(folder, cell, lock, environment, gpus)
             self._lay_out(folder, cell, environment, given, gpus)
             patterns = list(filter(None, (cell.probe.fail_if, cell.probe.pass_if)))
-            return supervise(start, folder, limits or self.limits, patterns, self.stopping)
+            facts = supervise(start, folder, limits or self.limits, patterns, self.stopping)
+            facts.written = _written(folder, cell.probe) if cell.probe.keeps_files else {}
+            return facts
         finally:
             folders.remove(temporary)
             folders.remove(folder)
@@ -103,7 +110,9 @@ class JobRunner:
         for name in ("work", "tmp", "keras"):
             (folder / name).mkdir()
         write_files(probe.data | probe.code, folder / "source")
-        write_files(probe.data, folder / "work")
+        write_files({} if probe.suite else probe.data, folder / "work")
+        for name in probe.suite.executables if probe.suite else ():
+            (folder / "source" / name).chmod(0o755)
         if os.name == "posix":  # Datasets are downloaded once, not at every step.
             (folder / "keras" / "datasets").symlink_to(self.downloads)
         settings = {
@@ -113,6 +122,7 @@ class JobRunner:
             "own_folders": [*map(str, environment.layers), given["TMPDIR"]],
             "modules": sorted(probe.code_names),
             "tests": vars(probe.tests),
+            "suite": probe.suite and vars(probe.suite),
             "audit": probe.audit and vars(probe.audit),
             "watch_reads": not probe.built_in,
             "api": cell.combination.api,
@@ -130,6 +140,22 @@ class JobRunner:
             "insist_on_backend": probe.backend is not None,
         }
         (folder / "job.json").write_text(json.dumps(settings))
+
+
+def _written(folder: Path, probe: Probe) -> dict[str, bytes]:
+    """The files that a script has made or changed, in its working folder or beside itself."""
+    found, room = {}, MAX_BYTES
+    for home in (folder / "source", folder / "work"):
+        for item in folders.files_in(home, lambda name: name == "__pycache__"):
+            room -= item.stat().st_size if item.is_file() else 0
+            if room < 0:
+                hint = "Write large files to an absolute path: they are then read in place."
+                raise BadInput(f"{probe.name} wrote over {MAX_BYTES // MEGABYTE} MB.", hint)
+            name = Path(item).relative_to(home).as_posix()
+            content = Path(item).read_bytes() if item.is_file() else None
+            if content is not None and content != (probe.code | probe.data).get(name):
+                found[name] = content
+    return found
 
 
 def _short_name_for(folder: Path) -> Path:

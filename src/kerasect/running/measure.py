@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import secrets
 import threading
 from collections import defaultdict
@@ -17,12 +18,12 @@ from kerasect.environments.build import Environment
 from kerasect.errors import Error
 from kerasect.model.cell import Cell, Limits
 from kerasect.model.combination import Lock
-from kerasect.model.events import Imported, Note, Raised, RunFacts
+from kerasect.model.events import Imported, Note, Raised, RunFacts, Tested
 from kerasect.model.machine import Gpu, Machine
 from kerasect.model.probe import Probe
 from kerasect.model.record import Measurement
 from kerasect.results import signature
-from kerasect.running import devices, servers, verdict
+from kerasect.running import devices, servers, suites, verdict
 from kerasect.running.jobs import JobRunner
 from kerasect.running.recording import Recorder
 from kerasect.running.verdict import Judgement
@@ -85,14 +86,18 @@ class CellRunner:
     def run(
         self, cell: Cell, lock: Lock, environment: Environment, gpus: Sequence[Gpu]
     ) -> tuple[Judgement, RunFacts]:
-        facts = self._jobs.run(cell, lock, environment, gpus)
+        def run(cell: Cell, environment: Environment) -> RunFacts:
+            start = functools.partial(self._jobs.run, lock=lock, environment=environment, gpus=gpus)
+            return suites.run_all(start, cell, self._limits)
+
+        facts = run(cell, environment)
         if self._intact(environment.watched):
             return self._judge(facts, cell, lock, environment), facts
         # This probe changed the shared files, or ran beside one that did.
         folder = self._jobs.scratch / f"copy-{secrets.token_hex(6)}"
         try:
             private = build.fill(folder, lock)
-            facts = self._jobs.run(replace(cell, isolated=True), lock, private, gpus)
+            facts = run(replace(cell, isolated=True), private)
             facts.events.append(Note("a probe changed the shared environment; measured in a copy"))
             return self._judge(facts, cell, lock, private), facts
         finally:
@@ -212,9 +217,10 @@ class CellRunner:
                 reason = f"missing backend {other}: the script chose it, so add --backend {other}"
                 return replace(verdict.error(reason), missing=reason)
             facts.events.append(Note(f"Keras ran on its {other} backend"))
-        for raised in facts.all(Raised):  # Before a path with spaces can get into a signature.
+        # Before a path with spaces can get into a signature.
+        for raised in filter(None, [*facts.all(Raised), *(t.raised for t in facts.all(Tested))]):
             raised.message = self.recorder.clean(raised.message, cell.probe.secrets)
-        judged = verdict.judge(facts, cell, self._limits)
+        judged = suites.judge(facts, cell, self._limits) or verdict.judge(facts, cell, self._limits)
         if judged.signature == verdict.DAMAGED_BYTECODE:
             for part in environment.watched:
                 integrity.drop_bytecode(part)

@@ -49,6 +49,8 @@ class Measurer:
         self.runs = 0
         """Probe runs spent, remembered ones apart."""
         self.limits = limits
+        self.written: dict[str, dict[str, bytes]] = {}
+        """By record, the files of the scripts that prepare for others."""
         self._current: dict[str, bool] = {}
         """For each record's id, whether the files that it read in place are still the same."""
         self._recorder = Recorder(executor.machine, limits)
@@ -162,8 +164,12 @@ class Measurer:
                 done = future.result()
                 if _lacks_tensorflow(plan, done):
                     continue
-                for record in done.records[::-1]:  # The cell is known only once its parts are.
-                    self.store.add(record, done.files)
+                for part in done.records[1:]:  # The cell is known only once its parts are.
+                    evidence = {part.evidence: done.files[part.evidence]} if part.evidence else {}
+                    self.store.add(part, evidence, durable=False)
+                self.store.add(done.record, done.files)
+                if done.written:
+                    self.written[done.record.id] = done.written
                 self._current[done.record.id] = True
                 self.runs += 1
                 took[plan.cell.probe.name] = done.record.seconds

@@ -70,6 +70,9 @@ def _module(module: str, in_script: bool, probe: Probe) -> Missing:
     chosen = top in _BACKENDS and (top in probe.text or top in probe.env.values())
     if top in probe.code_names:
         way_out = f"your own {top} has no such module"
+    elif probe.suite and top not in ("jax", "torch"):
+        name = _DISTRIBUTION_OF.get(top, top.replace("_", "-"))
+        way_out = f"add it to the project's dependencies, or pass --with {name}"
     elif top in ("jax", "torch"):
         way_out = f"add --backend {top}, or --with {top} if Keras is not to run on it"
     elif home := _in_project(top, probe):
@@ -108,5 +111,5 @@ def _file(name: str, probe: Probe) -> Missing:
     left_behind = home is not None and path.as_posix() not in probe.data
     if ".." in path.parts:
         return Missing(f"missing file {name}: name it by its absolute path", left_behind)
-    place = os.path.relpath(home / path.parts[0]) if home else "PATH"
+    place = os.path.relpath(home / (path if probe.suite else path.parts[0])) if home else "PATH"
     return Missing(f"missing file {name}: copy it in with --data {place}", left_behind)

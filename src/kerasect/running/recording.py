@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import functools
 import json
 import re
 import secrets
 import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,11 +24,11 @@ from kerasect.model.events import Devices, RunFacts
 from kerasect.model.machine import Gpu, Machine
 from kerasect.model.outcomes import FAILURES
 from kerasect.model.record import RULES, Measurement, Record, json_safe
-from kerasect.privacy import Scrubber
+from kerasect.privacy import Scrubber, hide_credentials
 from kerasect.results.store import STDERR_FOLLOWS, attachment_name
-from kerasect.running import outside_files, repeating
+from kerasect.running import outside_files, repeating, suites
 from kerasect.running.verdict import Judgement
-from kerasect.text import printable, shorten
+from kerasect.text import digest, printable, shorten, version_order
 
 _JOB_FOLDER = re.compile(
     r"<cache>[/\\]scratch[/\\][\w.]+[/\\]files[/\\]job-\w+(?:[/\\](?:source|work)[/\\])?"
@@ -67,6 +69,7 @@ class Recorder:
         notes = [*probe.notes, *(str(event.text) for event in facts.all(events.Note))]
         if asked.backend != "tensorflow" and (companion := lock.version("tensorflow")):
             notes.append(f"tensorflow {companion} was needed, and installed beside {asked.backend}")
+        notes += _moved_pins(cell, lock)
         if control and control.outcome is None:
             notes.append("the one-replica control did not finish")
         printed = facts.output + (STDERR_FOLLOWS + facts.errors if facts.errors.strip() else "")
@@ -95,8 +98,8 @@ class Recorder:
             python=lock.python,
             platform=self._machine.platform,
             forced=lock.forced,
-            commit=asked.source.commit if asked.source else None,
-            lock=attach("locks", lock.text if lock.packages else ""),
+            commit=next((source.commit for source in asked.sources), None),
+            lock=attach("locks", hide_credentials(lock.text) if lock.packages else ""),
             bounds=[*lock.bounds, *asked.constraints],
             imported=_imported(facts, cell, lock, clean),
             hardware=_hardware(used, gpus),
@@ -122,12 +125,44 @@ class Recorder:
         )
         if record.shortfall:
             record.notes.append(record.shortfall)
-        return Measurement((record,), files)
+        tests = suites.parts(facts, cell)
+        seconds = {test.node: test.seconds for test in facts.all(events.Tested)}
+        parts = [
+            dataclasses.replace(
+                record,
+                id=secrets.token_hex(5),
+                key=digest(record.key, node),
+                test=clean(node),
+                part_of=record.id,
+                outcome=part.outcome,
+                signature=part.signature and " ".join(clean(part.signature).split())[:300],
+                evidence=attach("texts", clean(part.evidence)),
+                missing=part.missing and clean(part.missing),
+                reusable=part.reusable,
+                observed={},
+                seconds=round(seconds[node], 2),
+                cpu_seconds=0,
+                trace=None,
+                command=shlex.join(map(clean, repeating.command(cell, lock, self._limits, node))),
+            )
+            for node, part in tests.items()
+        ]
+        return Measurement((record, *parts), files, facts.written)
 
     def clean(self, text: str, secret: Sequence[str] = ()) -> str:
         text = _JOB_FOLDER.sub("", self._scrub(self._indexes.hide(printable(text)), secret))
         # Addresses say nothing, and would keep equal evidence from being stored once.
         return re.sub(r"\b0x[0-9a-f]{8,16}\b", "0x...", text)
+
+
+def _moved_pins(cell: Cell, lock: Lock) -> list[str]:
+    pins = (line.partition("==") for line in cell.needs.pins)
+    moved = [
+        f"{name} {own} -> {now}"
+        for name, _, own in pins
+        if (now := lock.version(name)) and version_order(now)[0] != version_order(own)[0]
+    ]
+    return [f"pins of the project that had to move: {', '.join(moved)}"] if moved else []
 
 
 def _devices_used(facts: RunFacts, cell: Cell, judged: Judgement) -> Devices:
@@ -179,6 +214,13 @@ def _observed(facts: RunFacts, clean: Clean) -> dict[str, Any]:
     tests = facts.last(events.Tests)
     counts = ("passed", "failed", "skipped") if tests else ()
     observed = {f"tests_{name}": getattr(tests, name) for name in counts}
+    if each := Counter(test.outcome for test in facts.all(events.Tested)):
+        failed = sum(each[outcome] for outcome in FAILURES)
+        observed = {
+            "tests_passed": each["pass"],
+            "tests_failed": failed,
+            "tests_skipped": each["skipped"],
+        }
     for event in facts.all(events.Observed):
         for name, value in json_safe(event.values).items():
             if len(observed) < 100 or name in observed:

@@ -24,17 +24,19 @@ def key(cell: Cell, lock: Lock, machine: Machine) -> str:
     return digest(installed, what, where, cell.options, _measuring_code())
 
 
-def command(cell: Cell, lock: Lock, limits: Limits) -> list[str]:
+def command(cell: Cell, lock: Lock, limits: Limits, test: str = "") -> list[str]:
     """Return the words of the command that measures a cell again."""
     asked, source = cell.combination, cell.combination.source
     variant = f":{cell.variant or 'main'}" if len(cell.probe.about.variants) > 1 else ""
-    flags: dict[str, object] = {"probe": cell.probe.spelling + variant}
+    flags: dict[str, object] = {"probe": cell.probe.spelling_of(test) + variant}
     flags |= {name: lock.version(name) or version for name, version in asked.versions.items()}
     if asked.backend != "tensorflow" or cell.probe.backend:
         companion = lock.version("tensorflow") or asked.tensorflow
         flags |= {"backend": asked.backend, "tensorflow": companion}
     if not asked.tf_keras:
         del flags["tf-keras"]
+    if asked.source_of("tf-keras"):
+        flags["tf-keras"] = "match"
     if source:
         flags[source.project] = source.spelling
         # The user's clone may be the only one that has the commit.
@@ -48,6 +50,9 @@ def command(cell: Cell, lock: Lock, limits: Limits) -> list[str]:
         "force": lock.forced,
         "isolated": cell.isolated,
     }
+    for each in asked.local:
+        address = f"{each.project} @ git+file://{each.repository}@{each.commit}"
+        flags["with"] = address if each.repository and each.commit else None
     if cell.probe.audit:
         script = [str(flags.pop("probe")), *as_flags(flags)]
         return ["kerasect", "audit", *script, *cell.options, *limits.flags]

@@ -37,8 +37,9 @@ def for_environment(
     environment: Environment, backend: BackendName, api: Api, gpus: Sequence[Gpu], keras_home: Path
 ) -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    programs = [layer / "bin" for layer in environment.layers if (layer / "bin").is_dir()]
     variables |= {
-        "PATH": _joined(environment.python.parent, variables.get("PATH")),
+        "PATH": _joined(environment.python.parent, *programs, variables.get("PATH")),
         "PYTHONPATH": _joined(*environment.layers),
         "PYTHONNOUSERSITE": "1",
         "PYTHONHASHSEED": "0",

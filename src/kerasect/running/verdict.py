@@ -59,8 +59,8 @@ def judge(facts: RunFacts, cell: Cell, limits: Limits) -> Judgement:
         return error(reason, _last_lines(facts))
     # Once the one-replica control has begun the probe has failed, however the control ends.
     decided = facts.last(events.Control) and (raised or facts.last(events.Verdict))
-    if not decided and (stopped := _stopped(facts, limits)):
-        return stopped
+    if not decided and (cut_short := stopped(facts, limits)):
+        return cut_short
     judged = _raised(raised, facts, cell) if raised else _exited(facts, cell.probe)
     judged = judged or _unproven(facts, cell) or Judgement("pass")
     traces = facts.errors + (raised.traceback if raised else "")
@@ -70,14 +70,19 @@ def judge(facts: RunFacts, cell: Cell, limits: Limits) -> Judgement:
 
 
 def _raised(raised: Raised, facts: RunFacts, cell: Cell) -> Judgement:
+    judged = of_exception(raised, cell)
+    if judged.outcome == "fail" and cell.probe.fail_if in facts.matched:
+        return Judgement("fail", f"printed {cell.probe.fail_if}", _last_lines(facts))
+    return judged
+
+
+def of_exception(raised: Raised, cell: Cell) -> Judgement:
     if reason := _machines_fault(raised):
         return error(reason, raised.traceback)
     lacking = missing.find(f"{raised.type}: {raised.message}", raised.in_script, cell.probe)
     wanted = lacking.message if lacking else None
     if lacking and lacking.ours:
         return replace(error(lacking.message, raised.traceback), missing=wanted)
-    if cell.probe.fail_if in facts.matched:
-        return Judgement("fail", f"printed {cell.probe.fail_if}", _last_lines(facts))
     name = signature.of_exception(raised.type, raised.message, raised.line or "")
     evidence = raised.traceback + (wanted or _HINTS.get(raised.type, ""))
     return Judgement("fail", name, evidence, position=raised.position, missing=wanted)
@@ -127,7 +132,7 @@ def _unproven(facts: RunFacts, cell: Cell) -> Judgement | None:
     return None
 
 
-def _stopped(facts: RunFacts, limits: Limits) -> Judgement | None:
+def stopped(facts: RunFacts, limits: Limits) -> Judgement | None:
     """Judge a process that did not end by itself."""
     if facts.stopped_for == "memory":
         return error("the probe passed the memory limit (--memory)")

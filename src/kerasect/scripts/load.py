@@ -100,7 +100,7 @@ def load(
         probe, written = _file(place, folder, options), place
     probe = replace(
         probe,
-        spelling=probe.name if probe.built_in else _short(written, folder),
+        spelling=probe.name if probe.built_in else short(written, folder),
         options=options.as_flags(),
     )
     if variant is None:
@@ -109,15 +109,6 @@ def load(
     if variant not in by_name:
         raise BadInput(f"{probe.name} has no variant {variant!r}.", suggest(variant, by_name))
     return probe, (by_name[variant],)
-
-
-def with_its_tests(written: str, options: Options) -> list[tuple[Probe, tuple[str | None, ...]]]:
-    """A test file's first failure names its verdict, which would hide its other tests' changes."""
-    whole = load(written, options)
-    nodes = whole[0].tests.nodes
-    if "::" in written or not written.endswith(".py") or len(nodes) < 2:
-        return [whole]
-    return [whole, *(load(f"{written}::{node}", options) for node in nodes)]
 
 
 def _split_variant(written: str, folder: Path) -> tuple[str, str | None]:
@@ -231,23 +222,19 @@ def _assemble(
         nearby.code[kit.name] = kit.read_bytes()
     nearby.add_code(script_name, source.encode("utf-8", "replace"))
     tests = tests or discovery.find(script.source, script.name)
-    inherited = {}
+    env = {}
     if not built_in:
         mentions = {*nearby.strings, *(word.rpartition("=")[2] for word in options.arguments)}
         nearby.add_data(mentions)
         if beside := script_name.rpartition("/")[0]:
             nearby.add_data(f"{beside}/{text}" for text in mentions if text.strip("./"))
         nearby.add_package_data()
-        inherited = {
-            n: os.environ[n]
-            for n in nearby.strings & os.environ.keys()
-            if not _NOT_INHERITED.fullmatch(n)
-        }
-    data = nearby.data | _named_data(options.data)
+        env = inherited(nearby.strings)
+    data = nearby.data | named_data(options.data)
     requirements = _requirements([*script.requirements, *facts.dependencies], script.notes)
     if tests.pytest:
         requirements.append("pytest")
-    env = inherited | facts.env | options.env
+    env = env | facts.env | options.env
     backend = _backend(env, {} if built_in else nearby.code)
     named = absolute_paths([*nearby.strings, *options.arguments, *env.values()])
     if "PYTHONPATH" in env:  # The script runs in another folder.
@@ -277,6 +264,12 @@ def _assemble(
     )
 
 
+def inherited(strings: set[str]) -> dict[str, str]:
+    """The user's variables that some code names."""
+    named = strings & os.environ.keys()
+    return {name: os.environ[name] for name in named if not _NOT_INHERITED.fullmatch(name)}
+
+
 def _backend(env: dict[str, str], code: dict[str, bytes]) -> BackendName | None:
     """The backend that a probe chooses. The cell sets it, so it is taken out of `env`."""
     if env.get("KERAS_BACKEND") in BACKEND_TITLES:
@@ -285,7 +278,7 @@ def _backend(env: dict[str, str], code: dict[str, bytes]) -> BackendName | None:
     return backend_choice.in_text(b"\n".join(own).decode("utf-8", "replace"))
 
 
-def _named_data(places: tuple[str, ...]) -> dict[str, bytes]:
+def named_data(places: tuple[str, ...]) -> dict[str, bytes]:
     found: dict[str, bytes] = {}
     for place in (Path(written).expanduser().resolve() for written in places):
         if not place.exists():
@@ -313,7 +306,7 @@ def _requirements(lines: list[str], notes: list[str]) -> list[str]:
     return kept
 
 
-def _short(written: str, folder: Path) -> str:
+def short(written: str, folder: Path) -> str:
     """As it can be typed here, without the folders above."""
     if written == "-" or "://" in written:
         return written

@@ -1,0 +1,144 @@
+"""Running `--prepare` once, and a saved model once, so that every run gets what they wrote."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kerasect import folders
+from kerasect.api.probes import Loader
+from kerasect.api.session import Session
+from kerasect.bisection import fixed_versions
+from kerasect.environments import cache, checkout
+from kerasect.errors import BadInput, Unavailable
+from kerasect.model.answers import Progress
+from kerasect.model.cell import Cell
+from kerasect.model.combination import Combination
+from kerasect.model.probe import Probe
+from kerasect.model.record import Record
+from kerasect.text import version_order
+
+
+class _NotKept(Exception):
+    """The files of a remembered run are no longer in the cache."""
+
+
+def is_needed(probe: Probe, loader: Loader) -> bool:
+    request = loader.request
+    if request.prepare_on and not (request.prepare or probe.saved_model):
+        raise BadInput("--prepare-on needs something to run.", "Add --prepare SCRIPT.")
+    return bool(request.prepare or probe.saved_model)
+
+
+def prepared(
+    cell: Cell, loader: Loader, opened: Session, on: Sequence[Combination], package: str = "keras"
+) -> Probe:
+    """The cell's probe with those files. `on` are the combinations to try, the best first."""
+    probe, flags = cell.probe, []
+    if written := loader.request.prepare_on:
+        found = opened.lookup.one(package, written)
+        held = replace(on[0], may_force=True)
+        on = [
+            held.with_version(package, found) if isinstance(found, str) else held.with_source(found)
+        ]
+    if script := loader.preparing():
+        if probe.suite:  # It may well use the project's own modules.
+            script = replace(script, installs=probe.installs, requirements=probe.requirements)
+        record, files, combination = _first_to_run(replace(cell, probe=script), opened, on)
+        _require_a_pass(record, opened)
+        probe, on = replace(probe, data=probe.data | files), [combination, *on]
+        probe = replace(probe, code={k: v for k, v in probe.code.items() if k not in files})
+        flags += [f"--prepare={script.spelling}"]
+        count = ", ".join(sorted(files)[:5]) or "no file in its own folder"
+        opened.say_once(f"{script.name} ran on {record.combination}, and wrote {count}.")
+    if probe.saved_model:
+        if probe.saved_model not in probe.data:
+            raise BadInput(f"There is no {probe.saved_model}.", "Check the path, and --prepare.")
+        first = replace(probe, name=f"{probe.name} (reference)", keeps_files=True)
+        record, files, combination = _first_to_run(replace(cell, probe=first), opened, on)
+        if record.outcome == "error":
+            raise BadInput(f"{probe.name} cannot be tried: {record.signature}.")
+        probe = replace(probe, data=probe.data | files)
+        compared = f"Predictions are compared with those on {record.combination}."
+        nothing = f"{probe.name} works on no version that was tried, so nothing can be compared."
+        opened.say_once(compared if files else nothing)
+    source = combination.source_of(package)
+    version = source.spelling if source else combination.versions.get(package) or written
+    flags += [f"--prepare-on={version}"] if version else []
+    return replace(probe, options=(*probe.options, *flags))
+
+
+def oldest_first(combinations: Iterable[Combination]) -> list[Combination]:
+    def age(each: Combination) -> tuple[object, ...]:
+        own = each.source.version if each.source else each.keras
+        unnamed = "2" if each.api == "tf-keras" else each.backend_version if not own else own
+        return version_order(unnamed or "99"), version_order(each.backend_version)
+
+    return sorted(dict.fromkeys(combinations), key=age)
+
+
+def _first_to_run(
+    cell: Cell, opened: Session, on: Sequence[Combination]
+) -> tuple[Record, dict[str, bytes], Combination]:
+    """A script goes on to the next only if a version does not import; a model, on any failure."""
+    cell = replace(cell, variant=None, replicas=cell.probe.usual_replicas)
+    for asked in dict.fromkeys(on):
+        for combination in _with_a_backend(asked, cell.probe, opened):
+            record, files = _run(replace(cell, combination=combination), opened)
+            if record.outcome not in ("unresolvable", "broken"):
+                break
+        else:
+            continue
+        if record.outcome in ("pass", "error") or not cell.probe.saved_model:
+            break
+    return record, files if record.outcome == "pass" else {}, asked
+
+
+def _with_a_backend(asked: Combination, probe: Probe, opened: Session) -> Iterator[Combination]:
+    """Left to itself the resolver would take a TensorFlow that nothing else needs."""
+    is_open = asked.backend == "tensorflow" and not (asked.backend_version or asked.tf_keras)
+    on_keras_3 = asked.source or version_order(asked.keras)[0].major >= 3
+    if not (is_open and on_keras_3):
+        yield asked
+        return
+    own = probe.installs.exact("tensorflow")
+    for version in [own] if own else fixed_versions.usual_tensorflows(opened.lookup)[:3]:
+        yield replace(asked, backend_version=version, may_force=True)
+
+
+def _run(cell: Cell, opened: Session) -> tuple[Record, dict[str, bytes]]:
+    """A saved file holds the time of saving, so the same files must serve the next command too."""
+    measurer = opened.measurer
+    (plan,) = measurer.plan([cell])
+    for record in measurer.known(plan):
+        if record.outcome != "pass":
+            return record, {}
+        with contextlib.suppress(_NotKept):
+            return record, _kept(record, None)
+    opened.progress(Progress("step", f"running {cell.probe.name} on {cell.combination.name}"))
+    (record,) = measurer.records([(plan, len(measurer.known(plan)))])
+    files = measurer.written.pop(record.id, {})
+    return record, _kept(record, files) if files else {}
+
+
+def _kept(record: Record, files: dict[str, bytes] | None) -> dict[str, bytes]:
+    def keep(folder: Path) -> None:
+        if files is None:
+            raise _NotKept
+        checkout.write_files(files, folder)
+
+    with cache.use("prepared", record.id, f"what {record.probe} wrote", keep) as folder:
+        paths = map(Path, folders.files_in(folder))
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def _require_a_pass(record: Record, opened: Session) -> None:
+    if record.outcome == "pass":
+        return
+    evidence = opened.measurer.store.text(record.evidence).strip()[-1200:]
+    what = f"--prepare: {record.probe} gives {record.outcome} on {record.combination}"
+    kind = Unavailable if record.outcome == "error" and not record.missing else BadInput
+    hint = f"{evidence}\nMend it, or name another version with --prepare-on."
+    raise kind(f"{what}: {record.signature}.", hint.strip())

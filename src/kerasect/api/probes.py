@@ -1,0 +1,156 @@
+"""Loading whatever the user names as a probe: a script, a project's tests or a saved model."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from kerasect.api import session, user_project
+from kerasect.api.requests import Measuring
+from kerasect.environments import local_packages
+from kerasect.errors import BadInput
+from kerasect.model.answers import OnProgress
+from kerasect.model.combination import Source
+from kerasect.model.probe import Probe
+from kerasect.scripts import load
+from kerasect.text import MEGABYTE, read_text
+
+Loaded = tuple[Probe, tuple[str | None, ...]]
+MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
+MAX_MODEL = 2000 * MEGABYTE
+_CHECK = b"from _kerasect import saved_model\n\nsaved_model.main('kerasect-model.json')\n"
+
+
+class Loader:
+    """Loads probes under one request's options."""
+
+    def __init__(self, request: Measuring, progress: OnProgress, usual_seed: str = "0") -> None:
+        self.request = request
+        self._progress = progress
+        self._places = [text for text in request.requirements if _is_place(text)]
+        named, self._local = split_requirements(request.requirements)
+        self.options = session.script_options(
+            replace(request, requirements=named), progress, usual_seed
+        )
+
+    def load(self, written: str, folder: Path = Path()) -> Loaded:
+        loaded: Loaded
+        if written.lower().endswith(MODEL_SUFFIXES):
+            loaded = self._model(written, folder), (None,)
+        elif suite := user_project.suite(written, folder, self.options, self._progress):
+            loaded = suite, (None,)
+        else:
+            loaded = load.load(written, self.options, folder)
+        return self._with_local(loaded[0]), loaded[1]
+
+    def with_its_tests(self, written: str) -> list[Loaded]:
+        """A test file's first failure names its verdict, which would hide its other tests."""
+        whole = self.load(written)
+        nodes = whole[0].tests.nodes
+        if "::" in written or not written.endswith(".py") or len(nodes) < 2:
+            return [whole]
+        return [whole, *(self.load(f"{written}::{node}") for node in nodes)]
+
+    def preparing(self) -> Probe | None:
+        """The script of `--prepare`. The probe's arguments and rules are not for it."""
+        if not self.request.prepare:
+            return None
+        options = replace(self.options, arguments=(), fail_if=None, pass_if=None)
+        probe = self._with_local(load.load(self.request.prepare, options)[0])
+        return replace(probe, keeps_files=True)
+
+    def _with_local(self, probe: Probe) -> Probe:
+        if not self._local:
+            return probe
+        names = {source.project for source in self._local}
+        own = (source for source in probe.installs.local if source.project not in names)
+        installs = replace(probe.installs, local=(*own, *self._local))
+        flags = (*probe.options, *(f"--with={place}" for place in self._places))
+        return replace(probe, installs=installs, options=flags)
+
+    def _model(self, written: str, folder: Path) -> Probe:
+        request, path = self.request, folder / Path(written).expanduser()
+        if path.name.lower().endswith(".weights.h5"):
+            hint = "Save the whole model, or name a script that builds it and loads the weights."
+            raise BadInput(f"{written} holds only weights.", hint)
+        name = "model" + path.suffix.lower().replace("hdf5", "h5")
+        data = {name: _read_model(path)} if path.exists() or not request.prepare else {}
+        inputs = _inputs(request.data)
+        base = Probe("", "", {}, requirements=self.options.requirements, env=self.options.env)
+        if request.custom_objects:
+            base = load.load(request.custom_objects, replace(self.options, data=()))[0]
+        settings = {
+            "model": name if data else written,
+            "custom_objects": base.script.removesuffix(".py"),
+            "safe": not request.unsafe,
+            "tolerance": request.tolerance,
+            "data": next(iter(inputs), None),
+        }
+        flags = {"custom-objects": request.custom_objects, "tolerance": request.tolerance}
+        options = [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+        return replace(
+            base,
+            name=path.name,
+            script="kerasect_model.py",
+            code={**base.code, "kerasect_model.py": _CHECK},
+            data=base.data | data | inputs | {"kerasect-model.json": json.dumps(settings).encode()},
+            saved_model=str(settings["model"]),
+            seed=self.options.seed or 0,
+            spelling=load.short(written, folder),
+            options=(*self.options.as_flags(), *options, *["--unsafe"] * request.unsafe),
+        )
+
+
+def split_requirements(lines: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[Source, ...]]:
+    """What `--with` names on the index, and what it names on this machine."""
+    local = []
+    for written in filter(_is_place, lines):
+        place, _, extras = written.removesuffix("]").partition("[")
+        path = Path(place).expanduser().resolve()
+        local.append(local_packages.from_place(path, written, re.findall(r"[\w.-]+", extras)))
+    if any(source.project == "keras" for source in local):
+        raise BadInput("--with cannot choose Keras.", "Name its folder with --keras.")
+    return tuple(line for line in lines if not _is_place(line)), tuple(local)
+
+
+def _is_place(text: str) -> bool:
+    """`mylib` is a name on the index even if a folder has it too, as pip reads it."""
+    is_wheel = text.endswith(".whl") and "://" not in text
+    return is_wheel or bool(re.match(r"[.~/\\]|[A-Za-z]:\\|[\w.-]+[/\\]", text))
+
+
+def _read_model(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_MODEL:
+            raise BadInput(
+                f"{path} is over the limit of {MAX_MODEL // MEGABYTE} MB.",
+                "Name a script that loads it by its absolute path.",
+            )
+        content = path.read_bytes()
+    except OSError as problem:
+        raise BadInput(f"Cannot read {path}: {problem.strerror}.", "Check the path.") from None
+    if not (zipfile.is_zipfile(path) or b"\x89HDF" in content[:4096]):
+        pointer = content.startswith(b"version https://git-lfs")
+        hint = "Run `git lfs pull`." if pointer else "Write it again with `model.save`."
+        raise BadInput(f"{path} is not a saved Keras model.", hint)
+    return content
+
+
+def _inputs(places: tuple[str, ...]) -> dict[str, bytes]:
+    """The one file of `--data` on which a model is to predict."""
+    paths = [Path(place).expanduser() for place in places]
+    tables = [path for path in paths if path.suffix.lower() in (".npy", ".npz", ".csv", ".tsv")]
+    if len(tables) != len(paths) or len(tables) > 1:
+        hint = "For several inputs, use a .npz file with an array for each."
+        raise BadInput("For a saved model, --data is one .npy, .npz, .csv or .tsv file.", hint)
+    for path in tables:
+        if not os.path.isfile(path):  # noqa: PTH113
+            raise BadInput(f"--data: there is no {path}.", "Check the path.")
+        is_text = path.suffix.lower() in (".csv", ".tsv")
+        content = read_text(path, MAX_MODEL).encode() if is_text else path.read_bytes()
+        return {f"inputs{path.suffix.lower()}": content}
+    return {}
