@@ -58,7 +58,7 @@ def _releases(repository: Repository) -> list[Upload]:
 def _obstacle(name: str, repository: Repository, ends: list[str], tags: list[Upload]) -> str | None:
     if name in (*projects.COMPILED, "tensorflow", "torch", "jax"):
         return f"{name} cannot be installed from source, as it has compiled parts."
-    commits = []
+    commits: list[str] = []
     for end in ends:
         selector = selectors.parse(end)
         tagged = [each.version for each in tags if selector and selector.includes(each.version)]

@@ -73,7 +73,7 @@ def prepared(
 def oldest_first(combinations: Iterable[Combination]) -> list[Combination]:
     def age(each: Combination) -> tuple[object, ...]:
         own = each.source.version if each.source else each.keras
-        unnamed = "2" if each.api == "tf-keras" else each.backend_version if not own else own
+        unnamed = "2" if each.api == "tf-keras" else own or each.backend_version
         return version_order(unnamed or "99"), version_order(each.backend_version)
 
     return sorted(dict.fromkeys(combinations), key=age)

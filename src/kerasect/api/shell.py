@@ -26,8 +26,7 @@ def entered(request: Installing, progress: OnProgress) -> Iterator[dict[str, str
         asked = session.one_combination(request, session.version_lookup(request, stack))
         kind, _ = session.choose_devices(machine, request, request.replicas or [1], asked.backend)
         gpus = () if kind == "logical-cpu" else machine.gpus
-        named = asked.may_add_tensorflow and asked.tensorflow
-        asked = replace(asked, needs_tensorflow=bool(named))
+        asked = replace(asked, needs_tensorflow=asked.may_add_tensorflow and bool(asked.tensorflow))
         named, local = probes.split_requirements(request.requirements)
         asked = replace(asked, requirements=tuple(map(suites.requirement, named)), local=local)
         lock = Locks(bool(gpus), request.refresh).get(asked)

@@ -259,7 +259,10 @@ def _faults(
         return [], [], [], []
     stored = stores.shipped_and_own(opened.request.results, opened.progress)
     records = [r for store in stored for r in store.records if r.built_in and r.backend == backend]
-    gained, lost, kept, measured = [], [], [], set()
+    gained: list[str] = []
+    lost: list[str] = []
+    kept: list[str] = []
+    measured: set[str] = set()
     for fault in faults.listed(records, []) if records else ():
         title, has, lacks = (
             headline(fault["title"], fault["silent"]),

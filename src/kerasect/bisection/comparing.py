@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from kerasect.bisection.observations import State
@@ -88,8 +88,8 @@ def compare(target: Target, before: Point, after: Point, runs: int) -> list[Comp
         )
     used = target.devices_used() or record
     lacking = target.missing_everywhere(ends)
-    facts = (observations.flaky, lacking, used.shortfall, record.observed)
-    return [Comparison(record.probe_label, used.replicas, *states, *facts)]
+    compared = Comparison(record.probe_label, used.replicas, *states, observations.flaky, lacking)
+    return [replace(compared, shortfall=used.shortfall, observed=record.observed)]
 
 
 def _test_by_test(target: Target, before: Point, after: Point, runs: int) -> list[Comparison]:

@@ -55,9 +55,7 @@ class DraftChange:
             uncovered_by=self.uncovered_by.hash if self.uncovered_by else None,
             moved=self.moved,
             link=self.link,
-            commit_link=self.commit
-            and self.address
-            and f"{self.address}/commit/{self.commit.hash}",
+            commit_link=self.address and f"{self.address}/commit/{self.first.name}",
             notes=self.notes,
             hunks=self.hunks,
         )

@@ -107,7 +107,7 @@ class UpgradeSearch:
         return bool(new)
 
     def _fill_gaps(self) -> bool:
-        """Patches between two that differ are run; so is each that could be the newest or oldest."""
+        """Run the patches between two that differ, and any that could be the newest or oldest."""
         whole = [each for each in self.line if each in self.seen and each not in self.partly]
         green, in_full, partly = self.green, [], []
         for older, newer in itertools.pairwise(whole):

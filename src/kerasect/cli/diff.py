@@ -55,6 +55,6 @@ def _remarks(comparisons: list[Comparison], runs: int) -> Iterator[str]:
     yield from (f"{each.probe}: {each.shortfall}." for each in comparisons if each.shortfall)
     for each in (each for each in comparisons if "largest_difference" in each.observed):
         largest, tolerance = (float(each.observed[n]) for n in ("largest_difference", "tolerance"))
-        yield f"{each.probe}: the largest difference is {largest:.3g}; the tolerance, {tolerance:.3g}."
+        yield f"{each.probe}: largest difference {largest:.3g}, tolerance {tolerance:.3g}."
     most = max(RUNS_OF_A_DIFFERENCE, runs)
     yield f"Runs of each side: {most} or more where they differ, else {runs} (--repeat)."

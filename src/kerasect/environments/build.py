@@ -135,10 +135,10 @@ def fill(folder: Path, lock: Lock, linked: bool = False) -> Environment:
     """Build a full environment in `folder`. Unless it is `linked`, changing it harms no other."""
     _create(folder, lock, list(lock.pins), linked)
     for source in lock.sources:
-        with keras_layers(replace(lock, source=None, local=())) as support:
-            with _source_layer(lock, source, support) as files:
-                junk = shutil.ignore_patterns("__pycache__")
-                shutil.copytree(files, _site_in(folder), dirs_exist_ok=True, ignore=junk)
+        releases = keras_layers(replace(lock, source=None, local=()))
+        with releases as support, _source_layer(lock, source, support) as files:
+            junk = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(files, _site_in(folder), dirs_exist_ok=True, ignore=junk)
     return Environment(_python_in(folder))
 
 

@@ -43,8 +43,8 @@ def read(root: Path, also: Sequence[Path] = ()) -> dict[str, bytes]:
 
 
 def _listed(root: Path, depth: int = 0) -> Iterator[Path]:
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    listing += tuple(f"--exclude={pattern}" for pattern in _LEFTOVERS)
+    listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    listing += (f"--exclude={pattern}" for pattern in _LEFTOVERS)
     names = b""
     with contextlib.suppress(GitFailed):
         names = git(root, *listing)
