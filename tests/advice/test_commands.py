@@ -157,7 +157,7 @@ def test_check(user, text, words, status, faults):
         (
             "a.txt",
             "keras==3.7.0; python_version<'3.11'\nkeras==3.10.0; python_version>='3.11'",
-            "unknown",
+            "affected",
         ),
         ("a.txt", "keras==3.10.0\n-e ./keras", "unknown"),
         (

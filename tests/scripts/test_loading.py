@@ -170,7 +170,9 @@ def test_a_pytest_node_brings_its_conftest_and_must_exist(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted({*CASES.glob("*/*.*")} - {*CASES.glob("verdicts/*")}), ids=lambda path: path.name
+    "path",
+    sorted({*CASES.glob("*/*.*")} - {*CASES.glob("verdicts/*"), *CASES.glob("pin-files/*")}),
+    ids=lambda path: path.name,
 )
 def test_every_case_loads_also_as_utf_16(tmp_path, path):
     (tmp_path / path.name).write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-16"))

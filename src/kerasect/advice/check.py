@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
@@ -10,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 from kerasect.advice import evidence, pin
 from kerasect.advice.code import REPAIRS, Uses
 from kerasect.advice.evidence import UNMEASURED, Measured
-from kerasect.environments.pin_files import Pins
+from kerasect.environments.pin_files import WITH_KERAS, Pins
 from kerasect.errors import BadInput
 from kerasect.model.answers import Check, Choice, Fault
 from kerasect.model.outcomes import (
@@ -27,9 +28,43 @@ from kerasect.scripts import about
 from kerasect.scripts.faults import catalogue
 from kerasect.text import version_order
 
-WITH_KERAS = ("keras", "tensorflow", "tf-keras")
-"""The packages that are a Keras, or bring one."""
 AXES = ("keras", "tensorflow", "tf-keras", "jax", "torch")
+
+
+def in_question(pins: Pins, api: Api | None, backend: BackendName) -> list[Pins]:
+    """The alternatives that install a Keras, without those that are for another backend."""
+    found = [each for each in pins.alternatives if each.named & {*WITH_KERAS}]
+    if not found:
+        hint = "Name the environment, or the file, that you train with."
+        raise BadInput(" ".join([f"{pins.name} has no keras or tensorflow.", *pins.notes]), hint)
+    if api == "tf-keras" and not any(api in each.named for each in found):
+        raise BadInput(f"{pins.name} has no tf-keras.", "Leave out --api tf-keras.")
+    found = [each for each in found if api != "tf-keras" or api in each.named]
+    if any(backend in each.named for each in found):
+        return [p for p in found if backend in p.named or not p.named & BACKEND_TITLES.keys()]
+    return found
+
+
+def worst_of(answers: Sequence[tuple[Pins, Check]]) -> Check:
+    """The answer for a file with alternatives. It lists each, and the worst decides."""
+    order = ("affected", "unknown", "ok")
+    worst = min((answer for _, answer in answers), key=lambda each: order.index(each.status))
+    if len(answers) == 1 and not answers[0][0].when:
+        return worst
+    alternatives = [
+        {
+            "when": pins.when,
+            "status": answer.status,
+            "checked": answer.checked.removesuffix(f" ({pins.name})"),
+            "versions": answer.versions,
+            "faults": [fault.probe for fault in answer.faults],
+        }
+        for pins, answer in answers
+    ]
+    note = "The worst of the file's alternatives decides."
+    if len(answers) == 1:
+        note = f"These pins hold only for: {answers[0][0].when}."
+    return replace(worst, alternatives=alternatives, notes=[note, *worst.notes])
 
 
 class Checker:
@@ -46,11 +81,6 @@ class Checker:
         uses: Uses | None = None,
         backend: BackendName = "tensorflow",
     ) -> None:
-        if not {*WITH_KERAS} & {*pins.wanted, *pins.unreadable}:
-            hint = "Name the environment, or the file, that you train with."
-            raise BadInput(f"{pins.name} has no keras or tensorflow.", hint)
-        if api == "tf-keras" and api not in pins.wanted:
-            raise BadInput(f"{pins.name} has no tf-keras.", "Leave out --api tf-keras.")
         self._pins, self._needs, self._replicas = pins, needs, replicas
         self._known, self._devices, self._uses = known, devices, uses
         self._wanted = [label for need in needs for label in evidence.labels_of(need)]
@@ -59,7 +89,7 @@ class Checker:
         self._versions = {axis: pins.exact(axis) for axis in AXES}
         self._faults: dict[str, Fault] = {}
         self._passed: set[str] = set()
-        self._notes: list[str] = []
+        self._notes = list(pins.notes)
         if uses and uses.unread:
             self._notes.append(f"Not searched, as unreadable: {', '.join(uses.unread[:10])}.")
         if api is None and "tf-keras" in pins.wanted:
@@ -91,7 +121,11 @@ class Checker:
         elif same_pair or (same_keras and own):
             self._judge_range(same_pair or same_keras)
         exact = bool(versions[api]) or any(m.own_version.startswith("2.") for m in same_pair)
-        status = self._status(exact)
+        status = self._status(
+            exact and not pins.incomplete and self._backend not in pins.unreadable
+        )
+        if custom := evidence.with_other_packages(same_pair, self._needs):
+            self._notes.append(f"{', '.join(custom)} ran with other packages installed.")
         if status == "ok" and not versions[self._backend]:
             releases = sorted({m.backend_version for m in same_pair}, key=version_order)
             title = BACKEND_TITLES[self._backend]
@@ -120,14 +154,11 @@ class Checker:
 
     def _note_the_question(self, within_a_minor: bool) -> None:
         api, pins, note = self._api, self._pins, self._notes.append
-        if api in pins.unreadable:
-            note(
-                f"{api} comes from an address or a folder, or differs by Python: "
-                "its release is unknown."
-            )
-        elif within_a_minor:
+        for name in (each for each in (api, self._backend) if each in pins.unreadable):
+            note(f"{name} comes from an address, a folder or a variable: its release is unknown.")
+        if within_a_minor:
             note(f"{api}{pins.wanted[api]} allows several releases; only measured ones are judged.")
-        if self._backend == "tensorflow" and "tensorflow" not in pins.wanted:
+        if self._backend == "tensorflow" and "tensorflow" not in pins.named:
             note("These faults concern Keras on its TensorFlow backend only.")
         if self._replicas:
             note(f"Only for these replica counts: {', '.join(map(str, self._replicas))}.")
@@ -188,9 +219,9 @@ class Checker:
         reports = [each for each in reports if each.concerns(api, self._versions[api])]
         faults = _one_of_each(needed)
         has = (
-            f"{axis}{pins.wanted[axis]}".replace("===", "==")
+            f"{axis}{pins.wanted.get(axis, '')}".replace("===", "==")
             for axis in dict.fromkeys((*WITH_KERAS, self._backend))
-            if axis in pins.wanted
+            if axis in pins.named
         )
         return Check(
             status=status,
@@ -210,7 +241,7 @@ class Checker:
 
     def _way_out(self, near: str | None) -> Choice | None:
         installed = {**self._versions, self._api: near, "api": self._api}
-        best = pin.rank(self._known, self._needs, self._replicas, installed)[:1]
+        best = pin.rank(self._known, self._needs, self._replicas, installed, self._pins)[:1]
         return next((choice for choice in best if not choice.gives_up), None)
 
     def _neighbours(self) -> list[dict[str, Any]]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Final, Literal
 
 from kerasect.errors import BadInput, suggest
@@ -84,7 +86,10 @@ class Measured(Tested):
 
 
 def gather(
-    records: Iterable[Record], devices: DeviceKind, backend: BackendName = "tensorflow"
+    records: Iterable[Record],
+    devices: DeviceKind,
+    backend: BackendName = "tensorflow",
+    needs: Sequence[str] = (),
 ) -> list[Measured]:
     """Releases only, newest first. Nobody should be told to pin a commit or a nightly."""
     usable = (
@@ -93,12 +98,19 @@ def gather(
         if record.devices == devices
         and record.backend == backend
         and record.python
-        and trust.speaks_for_its_versions(record)
+        and (trust.speaks_for_its_versions(record) or _is_own_need(record, needs))
         and record.outcome != "unresolvable"
         and (record.built_in or record.probe not in about.built_in())
         and not re.search(r"\+|dev", f"{record.keras} {record.backend_version}".replace(SUFFIX, ""))
     )
     return by_combination(usable)
+
+
+def _is_own_need(record: Record, needs: Sequence[str]) -> bool:
+    """The other packages that a user's script ran with are part of what it asks."""
+    is_needed = record.probe_label in needs or record.probe in needs
+    is_own = not record.built_in and record.custom != "live"
+    return is_needed and is_own and trust.is_earned(record) and not trust.is_impatient(record)
 
 
 def by_combination(records: Iterable[Record]) -> list[Measured]:
@@ -162,16 +174,34 @@ def needs(
     chosen = []
     for need in filter(None, map(str.strip, written.split(","))):
         found = known.get(need.lower()) or known.get(need.lower().replace("-", "_"))
-        if found is None:
+        labels = [found] if found else _own_labels(need, records)
+        if not labels:
             close = suggest(need, known.values())
             hint = close if close.startswith("Did") else ""
             hint += f" The features are:\n{catalogue().listing()}"
             raise BadInput(f"--need: there is no feature or probe {need!r}.", hint.lstrip())
-        chosen.append(found)
+        chosen += labels
     if not chosen:
         raise BadInput("--need is empty.", "Name features, like --need strings,clipping.")
     # Whoever needs a feature also needs the training under it to be right.
     return list(dict.fromkeys([*(general if catalogue().needs.keys() & chosen else ()), *chosen]))
+
+
+def _own_labels(need: str, records: Sequence[Record]) -> list[str]:
+    """A script or a suite by its path, or tests by the end of their node ids."""
+    own = dict.fromkeys(record.probe_label for record in records if not record.built_in)
+    end = re.compile(rf"(.*(::|/))?{re.escape(need.removeprefix('./'))}(\[.*\])?")
+    if tests := [label for label in own if "::" in label and end.fullmatch(label)]:
+        return tests
+    path = Path(need.replace("\\", "/"))
+    # A script that is called nan.py must not be answered for by the built-in `nan`.
+    names = [
+        name
+        for name in (path.name, path.stem)
+        if name not in (*about.built_in(), *catalogue().needs)
+    ]
+    recorded = [name for name in names if name in own]
+    return recorded[:1] or ([path.stem] if path.stem in names and os.path.isfile(need) else [])  # noqa: PTH113
 
 
 def labels_of(need: str) -> tuple[str, ...]:
@@ -205,6 +235,12 @@ def unmeasured_features(same_keras: Sequence[Measured]) -> bool:
     """Whether nobody has looked for the faults that need a feature on this Keras."""
     names = [name for name, facts in about.built_in().items() if facts.role == "feature"]
     return not any(m.verdicts.get(name) for m in same_keras for name in names)
+
+
+def with_other_packages(among: Sequence[Measured], needs: Sequence[str]) -> list[str]:
+    """The needs whose results come from runs with more than Keras and its backend installed."""
+    custom = {r.probe_label for m in among for r in m.records if r.custom == "packages"}
+    return [need for need in needs if need in custom]
 
 
 def counted() -> list[str]:

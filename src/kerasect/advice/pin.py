@@ -5,15 +5,18 @@ from __future__ import annotations
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from kerasect.advice import evidence
 from kerasect.advice.evidence import Known, Measured
+from kerasect.environments.pin_files import Pins
 from kerasect.model.answers import Choice
 from kerasect.model.outcomes import DEVICE_KINDS, FAULTY
 from kerasect.repairs import SUFFIX
 from kerasect.results.summary import Verdict
 from kerasect.scripts.faults import KnownFault, catalogue, headline
+from kerasect.text import version_order
 
 Installed = Mapping[str, str | None]
 """Versions by project, and under `api` the Keras that the user's code imports."""
@@ -30,6 +33,7 @@ def rank(
     needs: Sequence[str],
     replicas: Sequence[int] = (),
     near: Installed | None = None,
+    within: Pins | None = None,
 ) -> list[Choice]:
     """Those that meet every need come first. A forced pair is left out: pip would refuse it."""
     siblings: dict[tuple[str, str], list[Measured]] = defaultdict(list)
@@ -42,6 +46,9 @@ def rank(
         if not (measured.forced or "broken" in outcomes.values()):
             same_keras = [measured, *siblings[measured.api, measured.own_version]]
             choices.append(_choice(measured, outcomes, same_keras, replicas))
+    if within:
+        choices = [replace(choice, widen=_excluding(choice, within)) for choice in choices]
+        near = {**(near or {}), **_tops(candidates, within, near or {})}
     for_features = bool(catalogue().needs.keys() & needs)
     # The sort is stable, and candidates come newest first.
     return sorted(choices, key=lambda choice: _order(choice, near, for_features))
@@ -58,6 +65,26 @@ def varied(choices: Sequence[Choice], count: int = 3) -> list[Choice]:
         firsts.values(), key=lambda choice: _family(choice) == "keras 2" and choice != choices[0]
     )
     return [*shown, *rest][:count]
+
+
+def widening(choice: Choice) -> str:
+    return f"Your file excludes it: widen {' and '.join(choice.widen)}." if choice.widen else ""
+
+
+def _excluding(choice: Choice, pins: Pins) -> list[str]:
+    pinned = (line.partition("==") for line in choice.requirements)
+    ranges = ((name, pins.range_of(name), version) for name, _, version in pinned if version)
+    return [f"{name}{allowed}" for name, allowed, version in ranges if version not in allowed]
+
+
+def _tops(candidates: Sequence[Measured], pins: Pins, near: Installed) -> dict[str, str]:
+    """A range installs its newest release, so a move is counted from there."""
+    tops: dict[str, str] = {}
+    for m in candidates:
+        for axis, version in ((m.api, m.own_version), (m.backend, m.backend_version)):
+            if not near.get(axis) and (allowed := pins.range_of(axis)) and version in allowed:
+                tops[axis] = max(tops.get(axis, version), version, key=version_order)
+    return tops
 
 
 def uv_command(choice: Choice) -> str:
@@ -127,12 +154,14 @@ def _choice(
         {
             record.replicas
             for record in m.records
-            if record.probe in passes and record.outcome == "pass"
+            if {record.probe, record.probe_label} & {*passes} and record.outcome == "pass"
         }
     )
     where = f"{DEVICE_KINDS[m.devices]} (replicas: {', '.join(map(str, counts)) or 'as asked'})"
     why = [f"passes {', '.join(passes)} on {where}"] if passes else []
     why += [f"gives up {need} ({outcome})" for need, outcome in gives_up.items()]
+    if custom := evidence.with_other_packages([m], passes):
+        why.append(f"{', '.join(custom)} ran with other packages installed")
     if whole := [label for label in others if ":" not in label]:
         why.append(f"still fails {', '.join(whole)}")
     known = _known_faults(faulty, m)
@@ -166,7 +195,8 @@ def _order(choice: Choice, near: Installed | None, for_features: bool) -> tuple[
     family = ranks.get(_family(choice), 1 if for_features else 3)
     failing = sum(outcome in FAULTY for outcome in choice.gives_up.values())
     silent = any(evidence.meaning(name).role == "silent" for name in choice.other_faults)
-    return (len(choice.gives_up), failing, _move(choice, near) if near else 0, silent, family)
+    move = _move(choice, near) if near else 0
+    return (len(choice.gives_up), failing, bool(choice.widen), move, silent, family)
 
 
 def _move(choice: Choice, installed: Installed) -> float:

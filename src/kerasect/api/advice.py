@@ -12,12 +12,12 @@ from packaging.specifiers import SpecifierSet
 from kerasect import projects
 from kerasect.advice import code, evidence
 from kerasect.advice import pin as choosing
-from kerasect.advice.check import AXES, WITH_KERAS, Checker
+from kerasect.advice.check import AXES, Checker, in_question, worst_of
 from kerasect.advice.evidence import Measured
 from kerasect.api import stores
 from kerasect.api.requests import CheckRequest, PinRequest
 from kerasect.environments import live, pin_files
-from kerasect.environments.pin_files import Pins
+from kerasect.environments.pin_files import WITH_KERAS, Pins
 from kerasect.errors import BadInput
 from kerasect.matrix import selectors
 from kerasect.model.answers import Check, Choice, OnProgress, Pin, Progress
@@ -29,26 +29,36 @@ from kerasect.results import trust
 from kerasect.scripts import backend_choice
 from kerasect.text import version_order
 
-_PROJECT_FILES = ("uv.lock", "poetry.lock", "requirements.txt", "environment.yml", "pyproject.toml")
+_PROJECT_FILES = (
+    *("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock", "pixi.lock"),
+    *("conda-lock.yml", "requirements.txt", "environment.yml", "environment.yaml"),
+    *("pyproject.toml", "Pipfile", "pixi.toml", "setup.cfg", "setup.py", "Dockerfile"),
+)
 
 
 def pin(request: PinRequest, progress: OnProgress) -> Pin:
-    near, backends = None, request.backends
+    near, pins, backends = None, None, request.backends
     if request.near is not None:
         pins = _read_pins(request.near)[0]
-        near = {axis: pins.exact(axis) for axis in AXES}
         backends = backends or (_backend_of(pins, (), progress),)
+        several = bool(pins.others)
+        pins = next((each for each in pins.alternatives if backends[0] in each.named), pins)
+        if several and pins.when:
+            progress(Progress("remark", f"--near goes by the pins for: {pins.when}."))
+        near = {axis: pins.exact(axis) for axis in AXES}
     backends = backends or ("tensorflow",)
     records, needs = _records_and_needs(request, backends[0], progress)
     ranked: list[Choice] = []
     for devices in evidence.device_kinds(records, request.devices):
-        each = (_within(evidence.gather(records, devices, name), request) for name in backends)
+        each = (
+            _within(evidence.gather(records, devices, name, needs), request) for name in backends
+        )
         candidates = [measured for found in each for measured in found]
         # What failed on a more telling kind of device is not offered on the strength of a lesser.
         refuted = {c.label for c in ranked if set(c.gives_up.values()) & set(FAULTY)}
-        lesser = choosing.rank(candidates, needs, request.replicas, near)
+        lesser = choosing.rank(candidates, needs, request.replicas, near, pins)
         ranked += [choice for choice in lesser if choice.label not in refuted]
-        ranked.sort(key=lambda choice: len(choice.gives_up))
+        ranked.sort(key=lambda choice: (len(choice.gives_up), bool(choice.widen)))
     choices = [choice for choice in ranked if not choice.gives_up]
     verified = _verify(choices[0], needs, request, progress) if request.verify and choices else None
     nearest = [] if choices else choosing.varied(ranked)
@@ -56,6 +66,8 @@ def pin(request: PinRequest, progress: OnProgress) -> Pin:
 
 
 def check(request: CheckRequest, progress: OnProgress) -> Check:
+    if request.live:
+        progress(Progress("remark", f"Reading {request.file or 'the active environment'}"))
     pins, interpreter = _read_pins(request.file)
     if len(request.backend) > 1:
         raise BadInput("check answers for one backend at a time.", "Run it once for each.")
@@ -64,38 +76,48 @@ def check(request: CheckRequest, progress: OnProgress) -> Check:
     uses = _read_code(request) if request.code else None
     if uses:
         needs += [word for word in uses.places if word != code.REPAIRS and word not in needs]
+    alternatives = in_question(pins, request.api, backend)
     if not request.live:
-        answers = [
-            Checker(
-                pins,
-                request.api,
-                needs,
-                request.replicas,
-                evidence.gather(records, kind, backend),
-                kind,
-                uses,
-                backend,
-            ).from_results()
-            for kind in evidence.device_kinds(records, request.devices)
-        ]
-        return min(answers, key=lambda each: ("affected", "ok", "unknown").index(each.status))
+        kinds = evidence.device_kinds(records, request.devices)
+        by_kind = {kind: evidence.gather(records, kind, backend, needs) for kind in kinds}
+
+        def judged(own: Pins) -> Check:
+            answers = (
+                Checker(
+                    own, request.api, needs, request.replicas, known, kind, uses, backend
+                ).from_results()
+                for kind, known in by_kind.items()
+            )
+            return min(answers, key=lambda each: ("affected", "ok", "unknown").index(each.status))
+
+        return worst_of([(each, judged(each)) for each in alternatives])
     if interpreter is None:
         hint = "Name the environment's folder."
         raise BadInput(f"--live needs an environment, and {pins.name} is a file.", hint)
     from kerasect.api.run import measure_needs
 
     own = Combination(api=request.api or "keras", backend=backend, interpreter=interpreter)
-    fresh = measure_needs(own, needs, request, progress)
-    known = evidence.gather(records, fresh[0].devices, backend)
+    progress(Progress("remark", f"Running {', '.join(needs)} with {interpreter}"))
+    fresh = measure_needs(own, _runnable(needs, request), request, progress)
+    known = evidence.gather(records, fresh[0].devices, backend, needs)
     checker = Checker(
         pins, request.api, needs, request.replicas, known, fresh[0].devices, uses, backend
     )
     return checker.from_live(evidence.by_combination(r for r in fresh if not trust.is_impatient(r)))
 
 
+def _runnable(needs: Sequence[str], request: PinRequest | CheckRequest) -> list[str]:
+    """A user's script is recorded under its stem, and run by its path."""
+    written = [word.strip() for words in request.need or () for word in words.split(",")]
+    paths = {Path(word).stem: word for word in written if word not in needs and "::" not in word}
+    return [paths.get(need, need) for need in needs]
+
+
 def _backend_of(pins: Pins, code: Sequence[str], progress: OnProgress) -> BackendName:
     """The backend that a project's files choose, or else the only one that it installs."""
-    installed = [name for name in BACKEND_TITLES if name in (*pins.wanted, *pins.unreadable)]
+    installed = [
+        name for name in BACKEND_TITLES if any(name in each.named for each in pins.alternatives)
+    ]
     places = [Path(written).expanduser() for written in code]
     beside = Path(pins.name).parent
     if installed != ["tensorflow"] and beside.resolve() != Path.home():
@@ -182,7 +204,8 @@ def _verify(
     )
     if keras and keras != choice.keras:
         combination = combination.with_source(sources.repaired(keras))
-    unmet = [r for r in measure_needs(combination, needs, request, progress) if r.outcome != "pass"]
+    records = measure_needs(combination, _runnable(needs, request), request, progress)
+    unmet = [record for record in records if record.outcome != "pass"]
     for record in unmet:
         progress(Progress("remark", f"On this machine, {record.summary}"))
     return not unmet
@@ -201,7 +224,8 @@ def _read_pins(written: str | None) -> tuple[Pins, str | None]:
         if interpreter is None and not place.is_file():
             continue
         pins = _installed(str(interpreter), str(place)) if interpreter else pin_files.read(place)
-        if (written and place == places[0]) or {*WITH_KERAS} & pins.wanted.keys():
+        has_keras = any(each.named & {*WITH_KERAS} for each in pins.alternatives)
+        if (written and place == places[0]) or has_keras:
             return pins, str(interpreter) if interpreter else None
     raise BadInput(
         f"Found no keras or tensorflow in {written or 'this environment or folder'}.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kerasect.advice.pin import widening
 from kerasect.api.advice import check
 from kerasect.api.requests import CheckRequest
 from kerasect.cli import terminal
@@ -46,6 +47,11 @@ def _print(answer: Check, read_code: bool) -> None:
         f"; {others} known fault{'s' if others > 1 else ''} in other features" if others else ""
     )
     terminal.out(f"{answer.status}: {answer.checked}{remain}")
+    for each in answer.alternatives:
+        faults = f" ({', '.join(each['faults'])})" if each["faults"] else ""
+        terminal.out(
+            f"  {each['when'] or 'possibly'}: {each['checked']} is {each['status']}{faults}"
+        )
     for fault in answer.faults:
         _print_fault(fault)
     lines = [f"Passes {', '.join(answer.need)}."] if answer.status == "ok" else []
@@ -64,6 +70,7 @@ def _print(answer: Check, read_code: bool) -> None:
     if way := answer.way_out:
         pins = " ".join(way.requirements)
         lines.append(f"Nearest measured pass: {pins} (Python {way.python}). {way.change or ''}")
+        lines += filter(None, [widening(way)])
     lines += [*answer.notes, f"This rests on runs on {DEVICE_KINDS[answer.devices]}."]
     if answer.status == "unknown":
         lines.append("`kerasect check ENVIRONMENT --live` measures your own environment.")

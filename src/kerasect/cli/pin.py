@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kerasect.advice.pin import uv_command, varied
+from kerasect.advice.pin import uv_command, varied, widening
 from kerasect.api.advice import pin
 from kerasect.api.requests import PinRequest
 from kerasect.cli import terminal
@@ -42,7 +42,7 @@ def main(json: bool = False, format: str = "text", **options: object) -> int:
 def _print(answer: Pin) -> None:
     for number, choice in enumerate(varied(answer.choices)):
         lines = [choice.why, *(f"Set {name}={value}." for name, value in choice.env.items())]
-        lines += filter(None, [choice.change])
+        lines += filter(None, [widening(choice), choice.change])
         if choice.caveats:
             lines += ["What it gives up:", *(f"  - {caveat}" for caveat in choice.caveats)]
         reports = (
@@ -73,6 +73,8 @@ def _print_file(choice: Choice, form: str) -> None:
         form == "constraints" and choice.tensorflow
     ):  # A constraint binds only the name that is installed.
         lines.append(f"tensorflow-cpu=={choice.tensorflow}")
-    comments = filter(None, [f"Python {choice.python}; {choice.why}", choice.change])
+    comments = filter(
+        None, [f"Python {choice.python}; {choice.why}", widening(choice), choice.change]
+    )
     gives_up = (f"Gives up: {caveat}" for caveat in choice.caveats)
     terminal.out("\n".join([*(f"# {comment}" for comment in (*comments, *gives_up)), *lines]))

@@ -82,8 +82,7 @@ def read(root: Path, extras: Sequence[str] = (), with_tests: bool = True) -> Dep
     used = _usable([entry for entry in whole.entries if entry.group in groups], whole, root)
     whole.notes += [f"{e.where}: {e.problem}." for e in whole.unread if e.group in groups]
     requires_python = whole.requires_python or lock.requires_python
-    allowed = markers.pythons(requires_python)
-    likely = python or min(allowed, key=lambda minor: abs(int(minor[2:]) - 11))
+    likely = python or markers.likeliest(requires_python)
     left_out = {e.file for e in whole.entries} - {
         e.file for e in whole.entries if e.group in groups
     }

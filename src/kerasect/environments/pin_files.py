@@ -1,27 +1,26 @@
-"""Reading the files in which people write down an environment."""
+"""The versions that a file allows, for each way in which it can be installed."""
 
 from __future__ import annotations
 
-import json
-import re
-import tomllib
-from dataclasses import dataclass, field
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-import yaml
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from kerasect.environments.declared import formats, markers
+from kerasect.environments.declared.listing import Entry, Listing
 from kerasect.errors import BadInput
 from kerasect.projects import PROJECTS, name_of
-from kerasect.text import MEGABYTE, plain_spaces, read_text
-from kerasect.yaml_tree import parse_yaml, plain
+from kerasect.text import version_order
 
-_LIMIT = 20 * MEGABYTE
-_LONGEST_LINE = 2000
-_NOT_AN_INDEX = {"git", "vcs", "path", "directory", "editable", "url"}
+WITH_KERAS = ("keras", "tensorflow", "tf-keras")
+"""The packages that are a Keras, or bring one."""
+_BACKENDS = {"tensorflow", "jax", "torch"}
+_MOST_MENTIONS, _MOST_WAYS = 300, 64
 
 
 @dataclass
@@ -32,226 +31,248 @@ class Pins:
     wanted: dict[str, SpecifierSet] = field(default_factory=dict)
     python: str | None = None
     unreadable: list[str] = field(default_factory=list)
-    """Packages whose version is unknown: from an address or a folder, or one for each Python."""
+    """Packages whose version is unknown: from an address, a folder or a variable."""
     requires_python: str = ""
-    _conditional: set[str] = field(default_factory=set)
+    when: str = ""
+    """The extras, Pythons and platforms for which these pins hold, if not for all."""
+    others: list[Pins] = field(default_factory=list)
+    """What the file gives otherwise. They hold only Keras and the backends."""
+    notes: list[str] = field(default_factory=list)
+    incomplete: bool = False
+    """Whether a part that was not read could change the answer."""
+
+    @property
+    def alternatives(self) -> list[Pins]:
+        return [self, *self.others]
+
+    @property
+    def named(self) -> set[str]:
+        return {*self.wanted, *self.unreadable}
 
     def exact(self, project: str) -> str | None:
-        for specifier in self.wanted.get(project, ()) if project not in self.unreadable else ():
-            if specifier.operator in ("==", "===") and "*" not in specifier.version:
-                try:
-                    version = Version(specifier.version)
-                except InvalidVersion:
-                    return None
-                short = (
-                    project in PROJECTS
-                    and len(version.release) == 2
-                    and version.public == version.base_version
-                )
-                return f"{version.public}.0" if short else version.public
-        return None
+        if project in self.unreadable or not (
+            version := _exact(self.wanted.get(project, SpecifierSet()))
+        ):
+            return None
+        is_short = len(version.release) == 2 and version.public == version.base_version
+        return f"{version.public}.0" if project in PROJECTS and is_short else version.public
 
-    def add(self, line: str, where: str) -> None:
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
-            raise BadInput(
-                f"{where}: cannot read {line[:80]!r}.", "Write it like keras==3.9.2."
-            ) from None
-        project = name_of(requirement.name)
-        if marker := requirement.marker:
-            allowed = SpecifierSet(self.requires_python).filter(
-                f"3.{minor}.9" for minor in range(9, 15)
-            )
-            applies = [
-                marker.evaluate(
-                    {"extra": "", "python_version": minor, "python_full_version": f"{minor}.9"}
-                )
-                for minor in (
-                    [self.python] if self.python else [v.removesuffix(".9") for v in allowed]
-                )
-            ]
-            if not any(applies):
-                return
-            if not all(applies) and project in self._conditional:
-                self.unreadable.append(project)
-                return
-            self._conditional.add(project)
-        if requirement.url:
-            if not (wheel := re.search(r"/[\w.]+-(\d[\w.]*)-[^/]+\.whl", requirement.url)):
-                self.unreadable.append(project)
-                return
-            requirement.specifier = SpecifierSet(f"=={wheel[1]}")
-        before = self.exact(project)
-        self.wanted[project] = self.wanted.get(project, SpecifierSet()) & requirement.specifier
-        if before and not self.wanted[project].contains(before, prereleases=True):
-            raise BadInput(
-                f"{where}: {project} is named twice, with different versions.", "Keep one of them."
-            )
+    def range_of(self, project: str) -> SpecifierSet:
+        """Its bounds without its exact pin: a pin is there to be moved, and a bound to be kept."""
+        clauses = map(str, self.wanted.get(project, ()))
+        return SpecifierSet(",".join(each for each in clauses if not _exact(SpecifierSet(each))))
 
 
 def read(path: Path) -> Pins:
-    pins = Pins(str(path))
-    text = plain_spaces(read_text(path, _LIMIT))
-    try:
-        if path.suffix.lower() in (".yml", ".yaml") or re.search(r"(?m)^dependencies:", text):
-            _conda(pins, plain(parse_yaml(text, str(path))))
-        elif text.lstrip().startswith(("{", "[{")):
-            _json(pins, json.loads(text))
-        elif path.suffix.lower() == ".toml" or re.search(r"(?m)^[^\S\n]*\[\[?[\w.-]+\]", text):
-            _toml(pins, tomllib.loads(text))
-        else:
-            _requirements(pins, path, text, depth=0)
-    except (ValueError, yaml.YAMLError, RecursionError) as problem:
-        raise BadInput(f"Cannot read {path}: {problem}", "Mend the file.") from None
-    except (TypeError, KeyError, AttributeError):
-        raise BadInput(f"{path} is not a requirements, pyproject, lock or conda file.") from None
-    return pins
+    """The pins for this platform, with the file's other answers in `others`."""
+    listing = formats.parse(path)
+    listing.entries[:] = map(_named, listing.entries)
+    ours = [e for e in listing.entries if e.project in PROJECTS]
+    _refuse_mistakes(ours, path)
+    ways = list(_ways(listing, ours, path))
+    first, *others = _distinct(ways, listing) or [Pins(str(path))]
+    groups = listing.with_included([""])
+    rest: dict[str, list[Entry]] = defaultdict(list)
+    python = listing.python or _places(listing)[0][0]
+    for entry in listing.entries:
+        if entry.project not in PROJECTS and entry.group in groups and entry.name:
+            rest[entry.project] += [entry] if markers.holds(entry.marker, python) else []
+    for project, entries in rest.items():
+        if entries and not any(entry.problem for entry in entries):
+            _set(first, project, _options(entries)[-1])
+    first.others = others
+    for pins in first.alternatives:
+        pins.python, pins.requires_python = listing.python, listing.requires_python
+        _note_what_was_not_read(pins, listing)
+    return first
 
 
-def _requirements(pins: Pins, path: Path, text: str, depth: int) -> None:
-    continued: list[str] = []
-    for number, written in enumerate([*text.splitlines(), ""], 1):
-        line = re.sub(r"(^|\s)#.*", "", written).strip()
-        if line.endswith("\\"):
-            continued.append(line[:-1])
-            continue
-        line = re.sub(r"\s--[a-z-]+[= ]\S+", "", " ".join([*continued, line])).strip()
-        continued.clear()
-        where = f"{path}:{number}"
-        if len(line) > _LONGEST_LINE:
-            raise BadInput(f"{where}: over the limit of {_LONGEST_LINE} characters.", "Shorten it.")
-        if re.fullmatch(r"[-\s]*|@EXPLICIT|Package\s+Version.*", line):
-            continue
-        if included := re.match(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)", line):
-            if depth >= 10:
-                raise BadInput(f"{where}: files include each other.", "Remove the cycle.")
-            other = path.parent / included[1]
-            _requirements(pins, other, plain_spaces(read_text(other, _LIMIT)), depth + 1)
-        elif built := re.fullmatch(
-            r"\w+://.*/([\w.-]+)-([^-]+)-[^-]+\.(conda|tar\.bz2)(#.*)?", line
-        ):
-            _add_conda(pins, f"{built[1]}=={built[2]}", where)
-        elif line.startswith(("-", ".", "/")) or re.match(r"[\w+]+://", line):
-            pins.unreadable += map(name_of, re.findall(r"(?:egg=|/)([\w-]+)(?:\.git\S*)?$", line))
-        elif listed := re.fullmatch(r"([\w.-]+)(?:\s+|=)(\d[\w.!+]*)(?:[\s=].*)?", line):
-            _add_conda(pins, f"{listed[1]}=={listed[2]}", where)  # `pip list` or `conda list`.
-        else:
-            pins.add(line, where)
+@dataclass(frozen=True)
+class _Way:
+    """One way to install a file, and what it gives."""
+
+    groups: tuple[str, ...]
+    python: str
+    platform: str
+    pins: Pins
 
 
-def _toml(pins: Pins, data: dict[str, Any]) -> None:
-    _locked_packages(pins, data)
-    _project_table(pins, data)
-    _poetry_table(pins, data)
-    _uv_table(pins, data.get("tool", {}).get("uv", {}))
+def _exact(allowed: SpecifierSet) -> Version | None:
+    for specifier in allowed:
+        if specifier.operator in ("==", "===") and "*" not in specifier.version:
+            try:
+                return Version(specifier.version)
+            except InvalidVersion:
+                return None
+    return None
 
 
-def _locked_packages(pins: Pins, data: dict[str, Any]) -> None:
-    versions: dict[str, list[str]] = {}
-    listed = data.get("package", data.get("packages", ()))
-    for package in listed if isinstance(listed, list) else ():
-        # uv says `git`, `editable` and so on; Poetry says `type`; pylock.toml has tables for them.
-        source = package.get("source", {})
-        if {*source, source.get("type"), *package} & _NOT_AN_INDEX and source.get(
-            "type"
-        ) != "legacy":
-            pins.unreadable.append(name_of(package["name"]))
-        elif "version" in package:
-            versions.setdefault(name_of(package["name"]), []).append(package["version"])
-    for project, found in versions.items():
-        # A universal lock may hold a version for each Python: that is a range, not a pin.
-        oldest, newest = min(found, key=Version), max(found, key=Version)
-        pins.add(
-            f"{project}=={oldest}" if oldest == newest else f"{project}>={oldest},<={newest}",
-            pins.name,
+def _named(entry: Entry) -> Entry:
+    """A folder called `keras` is taken to hold Keras."""
+    if entry.name or not entry.path:
+        return entry
+    name = entry.path.name.removesuffix(".zip").removesuffix("-master").removesuffix("-main")
+    return replace(entry, name=name_of(name))
+
+
+def _refuse_mistakes(entries: Sequence[Entry], path: Path) -> None:
+    if len(entries) > _MOST_MENTIONS:
+        raise _too_many(path)
+    earlier: dict[object, Entry] = {}
+    for entry in entries:
+        if entry.problem and not {"$", "{"} & {*entry.written}:
+            raise BadInput(f"{entry.where}: {entry.problem}.", "Write it like keras==3.9.2.")
+        is_by_hand = entry.style == "pep508" and entry.role == "requirement"
+        if is_by_hand and (version := _exact(SpecifierSet(entry.specifiers[0]))):
+            other = earlier.setdefault((entry.name, entry.group, entry.marker), entry)
+            if not (other.admits(str(version)) or entry.admits(other.specifiers[0].lstrip("="))):
+                raise BadInput(
+                    f"{entry.where}: {entry.project} is named twice, with different versions.",
+                    "Keep one of them.",
+                )
+
+
+def _too_many(path: Path) -> BadInput:
+    return BadInput(
+        f"{path} names Keras and its backends in too many ways.",
+        "Check a lock file, or the output of `pip freeze`.",
+    )
+
+
+def _selections(listing: Listing, entries: Sequence[Entry]) -> list[tuple[str, ...]]:
+    """The extras and groups that may be installed: one, or one for Keras and one for a backend."""
+
+    def named_by(*groups: str) -> set[str]:
+        included = listing.with_included(groups)
+        return {e.project for e in entries if e.group in included and e.role != "constraint"}
+
+    always = listing.with_included([""])
+    names = {g: named_by(g) for g in dict.fromkeys(e.group for e in entries) if g not in always}
+    # A group that only brings others matters when it brings several.
+    for group in [g for g in listing.groups[:_MOST_WAYS] if g not in (*names, *always)]:
+        if len(names.keys() & listing.with_included([group])) > 1:
+            names[group] = named_by(group)
+    for_keras = [g for g, own in names.items() if own and not own & _BACKENDS]
+    for_backend = [g for g, own in names.items() if own and own <= _BACKENDS]
+    pairs: list[tuple[str, ...]] = list(itertools.product(for_keras, for_backend))
+    base = named_by("")
+    needs_a_partner = {
+        *(for_keras if pairs and not base & _BACKENDS else ()),
+        *(for_backend if pairs and "keras" not in base else ()),
+    }
+    alone: list[tuple[str, ...]] = [(g,) for g in names if g not in needs_a_partner]
+    runs_alone = base & _BACKENDS or (base and not any(own & _BACKENDS for own in names.values()))
+    return [*([()] if runs_alone or not names else []), *pairs, *alone]
+
+
+def _places(listing: Listing) -> list[tuple[str, str]]:
+    """Each Python and platform, the likeliest first."""
+    pythons = [listing.python] if listing.python else markers.pythons(listing.requires_python)
+    pythons.sort(key=lambda minor: abs(int(minor[2:]) - 11))
+    return [(python, platform) for platform in markers.platforms() for python in pythons]
+
+
+def _ways(listing: Listing, entries: Sequence[Entry], path: Path) -> Iterator[_Way]:
+    selections = _selections(listing, entries)
+    if len(selections) > _MOST_WAYS:
+        raise _too_many(path)
+    seen: dict[tuple[Entry, ...], list[Pins]] = {}
+    for selection, (python, platform) in itertools.product(selections, _places(listing)):
+        groups = listing.with_included(["", *selection])
+        applying = tuple(
+            e for e in entries if e.group in groups and markers.holds(e.marker, python, platform)
         )
+        if applying not in seen:
+            seen[applying] = _outcomes(applying, path)
+            if len(seen) > 4 * _MOST_WAYS:
+                raise _too_many(path)
+        yield from (_Way(selection, python, platform, pins) for pins in seen[applying])
 
 
-def _project_table(pins: Pins, data: dict[str, Any]) -> None:
-    project_table = data.get("project", {})
-    pins.requires_python = project_table.get("requires-python", "")
-    for line in project_table.get("dependencies", ()):
-        pins.add(line, pins.name)
-    groups = [
-        *project_table.get("optional-dependencies", {}).values(),
-        *data.get("dependency-groups", {}).values(),
+def _outcomes(entries: Sequence[Entry], path: Path) -> list[Pins]:
+    by_project = {p: [e for e in entries if e.project == p] for p in PROJECTS}
+    options = {project: _options(own) for project, own in by_project.items() if own}
+    found = []
+    for chosen in itertools.product(*options.values()):
+        found.append(Pins(str(path)))
+        for project, allowed in zip(options, chosen, strict=True):
+            _set(found[-1], project, allowed)
+        if len(found) > _MOST_WAYS:
+            raise _too_many(path)
+    return found
+
+
+def _set(pins: Pins, project: str, allowed: SpecifierSet | None) -> None:
+    if allowed is None:
+        pins.unreadable.append(project)
+    else:
+        pins.wanted[project] = allowed
+
+
+def _options(entries: Sequence[Entry]) -> list[SpecifierSet | None]:
+    """What one project's entries allow together, or each thing if they disagree. None: unknown."""
+    entries = [e for e in entries if e.role == "override"] or entries
+    if any(entry.name == "tensorflow" for entry in entries):
+        entries = [entry for entry in entries if not _only_forwards(entry)]
+    if any(entry.version_is_unknown for entry in entries):
+        return [None]
+    options: list[SpecifierSet] = []
+    for entry in sorted(entries, key=lambda each: each.name != each.project):
+        own = [SpecifierSet(each) for each in entry.specifiers]
+        both = [a & b for a in options for b in own if _is_possible(a & b)]
+        options = list(dict.fromkeys(both or [*options, *own]))[: _MOST_WAYS + 1]
+    return [*options]
+
+
+def _only_forwards(entry: Entry) -> bool:
+    """From 2.16 on, tensorflow-macos is empty and depends on tensorflow."""
+    version = version_order(entry.specifiers[0].lstrip("="))[0]
+    return entry.name == "tensorflow-macos" and version >= Version("2.16")
+
+
+def _is_possible(allowed: SpecifierSet) -> bool:
+    exact = [_exact(SpecifierSet(str(each))) for each in allowed]
+    return not any(exact) or any(allowed.contains(v, prereleases=True) for v in exact if v)
+
+
+def _distinct(ways: Sequence[_Way], listing: Listing) -> list[Pins]:
+    """One for each different answer. Where a file installs no Keras, it has none."""
+    alike: dict[object, list[_Way]] = defaultdict(list)
+    for way in ways:
+        if way.pins.named:
+            alike[frozenset(way.pins.wanted.items()), *way.pins.unreadable].append(way)
+    selections = {way.groups for way in ways}
+    return [
+        replace(same[0].pins, when=_when(same, _places(listing), selections), notes=[])
+        for same in alike.values()
     ]
-    for line in (line for group in groups for line in group if isinstance(line, str)):
-        project = name_of(re.split(r"[^\w.-]", line.strip())[0])
-        if project in PROJECTS and project not in pins.wanted:
-            pins.add(line, pins.name)
 
 
-def _poetry_table(pins: Pins, data: dict[str, Any]) -> None:
-    poetry = data.get("tool", {}).get("poetry", {}).get("dependencies", data.get("packages", {}))
-    for name, value in poetry.items() if isinstance(poetry, dict) else ():
-        written = value.get("version") if isinstance(value, dict) else value
-        if name != "python" and isinstance(written, str):
-            pins.add(name + _from_poetry(written.strip()), pins.name)
-        elif name != "python":
-            pins.unreadable.append(name_of(name))
+def _when(
+    ways: Sequence[_Way], places: Sequence[tuple[str, str]], selections: set[tuple[str, ...]]
+) -> str:
+    own = list(dict.fromkeys(way.groups for way in ways))
+    parts = []
+    if own != [()] and not (() in own and len(own) == len(selections)):
+        parts.append(" or ".join(" with ".join(groups) or "no extra" for groups in own))
+    elif len(own) < len(selections):
+        parts.append("no extra")
+    pythons = sorted({way.python for way in ways}, key=version_order)
+    if len(pythons) < len(dict(places)):
+        parts.append(f"Python {', '.join(pythons)}")
+    platforms = {way.platform for way in ways}
+    if len(platforms) < len(markers.PLATFORMS):
+        parts.append(markers.describe(platforms))
+    return "; ".join(parts)
 
 
-def _uv_table(pins: Pins, uv: dict[str, Any]) -> None:
-    pins.unreadable += (
-        name_of(name) for name, source in uv.get("sources", {}).items() if "index" not in source
-    )
-    overrides = Pins(pins.name, requires_python=pins.requires_python)
-    for line in uv.get("override-dependencies", ()):
-        overrides.add(line, pins.name)
-    pins.wanted |= overrides.wanted
-    pins.unreadable += overrides.unreadable
-
-
-def _from_poetry(written: str) -> str:
-    from poetry.core.constraints.version import VersionUnion, parse_constraint
-
-    allowed = parse_constraint(written)
-    if isinstance(allowed, VersionUnion) and not allowed.excludes_single_version:
-        return ""  # No specifier can say "or".
-    text = "" if allowed.is_any() else str(allowed)
-    return f"=={text}" if text[:1].isdigit() else text
-
-
-def _json(pins: Pins, data: Any) -> None:
-    """Pipfile.lock, or `pip list --format=json`."""
-    rows = (
-        data if isinstance(data, list) else [{"name": k, **v} for k, v in data["default"].items()]
-    )
-    for row in rows:
-        if "version" in row:
-            pins.add(f"{row['name']}=={row['version'].lstrip('=')}", pins.name)
-
-
-def _conda(pins: Pins, data: Any) -> None:
-    for item in data["dependencies"]:
-        if isinstance(item, dict):
-            from_pip = Pins(pins.name, python=pins.python)
-            _requirements(from_pip, Path(pins.name), "\n".join(item.get("pip") or ()), depth=0)
-            pins.wanted |= from_pip.wanted  # pip runs last.
-            pins.unreadable += from_pip.unreadable
-        else:
-            _add_conda(pins, item, pins.name)
-
-
-def _add_conda(pins: Pins, item: str, where: str) -> None:
-    parts = re.fullmatch(
-        r"([\w.-]++) ?(==|=|) ?([^=\s]*+|[<>!~].*)([=\s]\S+)?",
-        " ".join(item.rpartition("::")[2].split()),
-    )
-    if not parts:
-        raise BadInput(f"{where}: cannot read {item[:80]!r}.", "Write it like keras=3.9.2.")
-    name, operator, version, build = parts.groups()
-    if name == "python":
-        pins.python = "".join(re.findall(r"^3\.\d+", version)) or None
-        return
-    if version[:1].isdigit():
-        # To conda, `=3.9` is any 3.9.x.
-        whole = operator == "==" or build or version.count(".") >= 2 or "*" in version
-        version = f"=={version}" if whole else f"=={version}.*"
-    try:
-        pins.add(name + version, where)
-    except BadInput:
-        if name_of(name) in PROJECTS:  # Other conda packages need not have Python's version syntax.
-            raise
+def _note_what_was_not_read(pins: Pins, listing: Listing) -> None:
+    # A constraint cannot move an exact pin: the install would fail instead.
+    is_fixed = all(pins.exact(name) for name in {"keras", *PROJECTS.keys() & pins.named})
+    is_fixed &= bool(pins.named & _BACKENDS)
+    for part in listing.unread:
+        pins.notes.append(f"{part.where}: {part.problem}, and could pin Keras or its backend.")
+        pins.incomplete |= part.role != "constraint" or not is_fixed
+    if skipped := [e for e in listing.entries if e.problem and e.project not in PROJECTS]:
+        more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        pins.notes.append(f"Skipped {skipped[0].where} ({skipped[0].problem}){more}.")

@@ -138,6 +138,8 @@ class Choice(Tested, Answer):
     """The titles of the known faults that it has, and that raise no error."""
     caveats: list[str]
     """All that is known to be wrong or absent in it, and what was not looked at."""
+    widen: list[str] = field(default_factory=list)
+    """The ranges in the user's file that exclude it, like `keras<3.10`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +192,9 @@ class Check(Answer):
     need: list[str]
     checked: str
     """The pins that were read, and where from."""
+    alternatives: list[dict[str, Any]] = field(default_factory=list)
+    """Where extras or markers matter, each answer: `when`, `status`, `checked`, `versions` and
+    `faults`. The other attributes are those of the worst."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
@@ -24,10 +25,25 @@ def pythons(requires_python: str) -> list[str]:
     try:
         allowed = SpecifierSet(requires_python)
     except ValueError:
-        return _PYTHONS
+        return [*_PYTHONS]
     every = (f"3.{minor}" for minor in range(6, 20))
     fit = [each for each in every if any(f"{each}.{patch}" in allowed for patch in range(30))]
-    return [each for each in fit if each in _PYTHONS] or fit or _PYTHONS
+    return [each for each in fit if each in _PYTHONS] or fit or [*_PYTHONS]
+
+
+def likeliest(requires_python: str) -> str:
+    return min(pythons(requires_python), key=lambda minor: abs(int(minor[2:]) - 11))
+
+
+def platforms() -> list[str]:
+    """With this machine's system first."""
+    return sorted(PLATFORMS, key=lambda name: PLATFORMS[name][0] != sys.platform)
+
+
+def describe(names: set[str]) -> str:
+    """A system's name stands for all of its processors."""
+    shown = [name for name in PLATFORMS if name in names]
+    return ", ".join(name for name in shown if name.partition(" on ")[0] not in names - {name})
 
 
 @functools.lru_cache(maxsize=4096)

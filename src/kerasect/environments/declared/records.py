@@ -22,7 +22,7 @@ def parse_lock(listing: Listing, data: dict[str, Any], at: Entry) -> None:
     """uv.lock, poetry.lock, pdm.lock or pylock.toml."""
     pythons = data.get("requires-python") or table(data, "metadata").get("python-versions")
     listing.requires_python = poetry.hull(poetry.specifiers(pythons or "*"))
-    for package in data.get("package", data.get("packages")):
+    for package in data.get("package") or data.get("packages", ()):
         marker = package.get("resolution-markers") or package.get("markers", package.get("marker"))
         either = list(marker.values()) if isinstance(marker, dict) else as_list(marker)
         here = replace(at, role="locked", style="printed")
