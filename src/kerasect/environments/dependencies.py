@@ -206,7 +206,7 @@ def _usable(entries: Iterable[Entry], whole: Listing, root: Path) -> list[Entry]
     """Without the project itself, and without what pip could not install."""
     used, not_python = [], []
     for entry in entries:
-        name = conda.name_on_pypi(entry.name) if entry.style == "conda" else entry.name
+        name = conda.name_on_pypi(entry)
         if name is None:
             not_python.append(entry.name)
         elif entry.name == whole.name or (entry.path and entry.path.resolve() == root):
@@ -217,7 +217,7 @@ def _usable(entries: Iterable[Entry], whole: Listing, root: Path) -> list[Entry]
             instead = f"; {name} is taken from the index" if name else ""
             whole.notes.append(f"{entry.where}: {entry.path} is not there{instead}.")
             used += [replace(entry, path=None)] if name else []
-        elif entry.problem or not (entry.path or _line(replace(entry, name=name))):
+        elif entry.problem or not (entry.path or _line(entry)):
             whole.notes.append(f"{entry.where}: {entry.problem or 'cannot be used'}; left out.")
         else:
             used.append(entry)
@@ -228,7 +228,7 @@ def _usable(entries: Iterable[Entry], whole: Listing, root: Path) -> list[Entry]
 
 def _line(entry: Entry) -> str:
     """As PEP 508 writes it, or nothing if it cannot."""
-    name = conda.name_on_pypi(entry.name) if entry.style == "conda" else entry.name
+    name = conda.name_on_pypi(entry)
     extras = f"[{','.join(entry.extras)}]" if entry.extras else ""
     try:
         versions = f" @ {entry.url} " if entry.url else poetry.hull(entry.specifiers)

@@ -125,7 +125,9 @@ def _refuse_mistakes(entries: Sequence[Entry], path: Path) -> None:
         is_by_hand = entry.style == "pep508" and entry.role == "requirement"
         if is_by_hand and (version := _exact(SpecifierSet(entry.specifiers[0]))):
             other = earlier.setdefault((entry.name, entry.group, entry.marker), entry)
-            if not (other.admits(str(version)) or entry.admits(other.specifiers[0].lstrip("="))):
+            agree = other.admits(str(version)) or entry.admits(other.specifiers[0].lstrip("="))
+            # On one line, they are the branches of a shell command.
+            if not agree and not (entry.line and other.where == entry.where):
                 raise BadInput(
                     f"{entry.where}: {entry.project} is named twice, with different versions.",
                     "Keep one of them.",

@@ -9,8 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from kerasect.environments.declared.listing import LONGEST_LINE, Entry, Listing, minor_of
+from kerasect.projects import PROJECTS, name_of
 
-_SPEC = re.compile(r"([\w.-]++) ?(.*?)(?:(?<=[\w*])[= ]([\w*.+]+))?")
+_SPEC = re.compile(r"([\w.-]++) ?(?:(.*?[\w*])(?:[= ]([\w*.+]+))?)?")
 _ADDRESS = re.compile(r"\w+://\S*/([\w.-]+)-([^-/]+)-[^-/]+\.(?:conda|tar\.bz2)(?:#.*)?")
 _ON_PYPI = {
     "pytorch": "torch",
@@ -49,7 +50,7 @@ def add(listing: Listing, item: str, at: Entry) -> None:
     if not parts:
         listing.cannot_read(text, at)
         return
-    name, written, build = parts.groups()
+    name, written, build = parts.groups("")
     if name.lower() == "python":
         listing.python = None if re.search("[<>|]", written) else minor_of(written)
         return
@@ -58,6 +59,8 @@ def add(listing: Listing, item: str, at: Entry) -> None:
     except ValueError:
         listing.cannot_read(text, replace(at, style="conda"))
         return
+    if build and not re.search(r"py|\*", build) and name_of(name) not in PROJECTS:
+        at = replace(at, is_python=False)
     name = canonicalize_name(name)
     listing.add(replace(at, name=name, style="conda", specifiers=either, written=written))
 
@@ -69,9 +72,12 @@ def add_address(listing: Listing, address: str, at: Entry) -> bool:
     return bool(built)
 
 
-def name_on_pypi(name: str) -> str | None:
+def name_on_pypi(entry: Entry) -> str | None:
     """None for what is not a Python package."""
-    return _ON_PYPI.get(name) or (None if _NOT_PYTHON.fullmatch(name) else name)
+    if entry.style != "conda":
+        return entry.name
+    is_python = entry.is_python and not _NOT_PYTHON.fullmatch(entry.name)
+    return _ON_PYPI.get(entry.name, entry.name if is_python else None)
 
 
 def _specifier(written: str, has_build: bool) -> str:

@@ -20,7 +20,7 @@ _COMMANDS = re.compile(r"(?i).*(dockerfile|containerfile|makefile).*|.*\.(sh|bas
 
 def parse(path: Path, drafts: Mapping[Path, str] | None = None) -> Listing:
     listing = Listing(drafts=drafts or {})
-    text = listing.text_of(path)
+    text = re.sub(r"(?m)^```\w*$", "", listing.text_of(path))  # As copied from a web page.
     try:
         _parse(listing, text, Entry(path))
     except (ValueError, SyntaxError, RecursionError, MemoryError) as problem:
@@ -39,7 +39,7 @@ def _parse(listing: Listing, text: str, at: Entry) -> None:
         _python(listing, text, at)
     elif _COMMANDS.fullmatch(at.file.name) or re.search(r"(?m)^FROM \S+:", text):
         requirements.parse_commands(listing, text, at)
-    elif suffix == ".cfg" or re.search(r"(?m)^\[options\]", text):
+    elif suffix in (".cfg", ".ini") or re.search(r"(?m)^\[options\]", text):
         setuptools.parse_cfg(listing, text, at)
     elif suffix in (".yml", ".yaml") or re.search(
         r"(?m)^(dependencies|packages?): *(\[|#|$)", text

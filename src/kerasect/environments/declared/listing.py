@@ -20,7 +20,7 @@ from kerasect.text import MEGABYTE, clip, decode, plain_spaces
 
 LIMIT = 20 * MEGABYTE
 LONGEST_LINE = 2000
-_MOST_ENTRIES, _MOST_FILES = 20_000, 200
+_MOST_ENTRIES, _MOST_FILES = 10_000, 200
 _ARCHIVE = re.compile(
     r"(?:^|[/\\])([A-Za-z][\w.-]*?)-(\d[\w.!+]*?)(?:-[^/\\]+\.whl|\.tar\.gz|\.zip)(?:[#?].*)?$"
 )
@@ -51,6 +51,8 @@ class Entry:
     path: Path | None = None
     problem: str = ""
     """Why its versions are not known."""
+    is_python: bool = True
+    """False where conda's build string shows that it is some other kind of package."""
 
     @property
     def project(self) -> str:
@@ -143,8 +145,11 @@ class Listing:
         self.add(replace(at, name=canonicalize_name(name), written=text, problem=problem))
 
     def leave_unread(self, problem: str, at: Entry) -> None:
-        if len(self.unread) < _MOST_FILES:
-            self.unread.append(replace(at, problem=hide_credentials(problem)))
+        if len(self.unread) >= _MOST_FILES:
+            raise BadInput(
+                f"{at.file}: too many parts cannot be read.", "Name a lock file instead."
+            )
+        self.unread.append(replace(at, problem=clip(hide_credentials(problem), 300)))
 
     @property
     def groups(self) -> list[str]:

@@ -19,7 +19,7 @@ _BRANCHES = re.compile(r"^[\s│├└─|`+*-]*+")
 _ROWS = [
     rf"{_NAME}(?:\[.*?\])? \[required: .*, installed: {_VERSION}\]",  # pipdeptree
     rf"(?i:Requirement already satisfied): {_NAME}.* \({_VERSION}\)",
-    rf"{_NAME}(?:\[[\w, -]*\])?(?:\s+\(!\))?[\s|│:,]+[v(]?{_VERSION}(?:[\s|│)].*)?",
+    rf"{_NAME}(?:\[[\w, -]*\])?(?:\s+\(!\)| (?i:version))?[\s|│:,]+[v(]?{_VERSION}(?:[\s|│)].*)?",
     rf"{_NAME}={_VERSION}(?:=\S*)?",  # conda list --export
 ]
 _FIELD = re.compile(

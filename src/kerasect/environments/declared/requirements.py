@@ -21,15 +21,16 @@ from kerasect.environments.declared.listing import (
     minor_of,
 )
 from kerasect.errors import BadInput
+from kerasect.projects import PROJECTS
 
 _MOST_LINES = 200_000
 _INCLUDE = re.compile(r"(-[rc]|--requirements?\b|--constraints?\b)[\s=]*(.+)")
 _INSTALL = re.compile(
-    r"\b(pip[\d.]*|pipenv|conda|mamba|micromamba|uv|poetry|pdm)(?:\.exe)?(?:\s+-\S+)*"
+    r"\b(pip[\d.]*|pipenv|conda|mamba|micromamba|uv|poetry|pdm)(?:\.exe)?(?:\s+-\S+){0,5}"
     r"\s+(?:install|add|create)\s"
 )
 _TAKES_A_VALUE = re.compile(
-    r"-[ifnpCt]|--(.*-(url|host|dir|binary|version|strategy|settings)|find-links|target|prefix"
+    r"-[ifnpCt]|--(?!no-(?!binary))(.*-(url|host|dir|binary|version|strategy|settings)|find-links|target|prefix"
     r"|name|channel|python|platform|timeout|retries|index|group|proxy|root|progress-bar)"
 )
 
@@ -47,9 +48,15 @@ def parse(listing: Listing, text: str, at: Entry, within: tuple[str, ...] = ()) 
 def parse_commands(listing: Listing, text: str, at: Entry) -> None:
     """Only the lines that install something. A later command replaces what an earlier installed."""
     variables: dict[str, str] = {}
+    # With branches or stages, a later command may run instead of an earlier one.
+    has_branches = (
+        re.search(r"\b(else|elif|esac)\b", text) or len(re.findall(r"(?m)^FROM ", text)) > 1
+    )
     for number, written in _lines(text, at):
         line = re.sub(r"\$\{?(\w+)\}?", lambda m: variables.get(m[1], m[0]), written)[:20_000]
-        here = replace(at, line=number)
+        here = replace(at, line=number, group=f"line {number}" if has_branches else "")
+        if re.match(r"RUN\s*\[", line):
+            line = shlex.join(re.findall(r'"([^"]*)"', line))
         if re.match(r"(?i)(ARG|ENV|export)\s|\w+=\S+$", line):
             variables.update(re.findall(r"\b(\w+)=[\"']?([^\s\"']{1,200})", line))
         if image := re.match(
@@ -128,7 +135,7 @@ def _line(listing: Listing, line: str, at: Entry, within: tuple[str, ...]) -> No
         before = len(listing.entries)
         add(listing, line, at)
         # `numpy==2.0.2keras==3.7.0`, from an append to a file with no last newline.
-        unreadable = any(entry.problem for entry in listing.entries[before:])
+        unreadable = any(e.problem and e.project not in PROJECTS for e in listing.entries[before:])
         if unreadable and mentions_a_project(re.sub(r"^[\w.-]+|\d", " ", line)):
             listing.leave_unread(listing.entries[-1].problem, at)
 
@@ -153,6 +160,7 @@ def _place(listing: Listing, line: str, at: Entry) -> None:
 
 
 def _command(listing: Listing, line: str, at: Entry, within: tuple[str, ...]) -> None:
+    is_either = bool(re.search(r"\|\||\belse\b", line))
     for command in re.split(r"&&|\|\||;\s+(?![\w.]+\s*(?:[=!<>]|in\b|not\b))|\s\|\s", line):
         if not (found := _INSTALL.search(f"{command} ")):
             continue
@@ -165,7 +173,12 @@ def _command(listing: Listing, line: str, at: Entry, within: tuple[str, ...]) ->
         fresh = listing.entries[earlier:]
         upgrades = {"-U", "--upgrade"} & {*words}
         moved = {e.project for e in fresh if not e.marker and (e.written or e.url or upgrades)}
-        listing.entries[:earlier] = [e for e in listing.entries[:earlier] if e.project not in moved]
+        if moved := moved & PROJECTS.keys():
+            listing.entries[:earlier] = [
+                e
+                for e in listing.entries[:earlier]
+                if e.project not in moved or e.group != at.group or is_either
+            ]
 
 
 def _arguments(

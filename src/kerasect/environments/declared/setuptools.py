@@ -1,9 +1,10 @@
-"""setup.cfg and setup.py. Nothing in them is run."""
+"""setup.cfg, tox.ini and setup.py. Nothing in them is run."""
 
 from __future__ import annotations
 
 import ast
 import configparser
+import re
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -17,11 +18,17 @@ _MOST_STEPS = 20_000
 
 
 def parse_cfg(listing: Listing, text: str, at: Entry) -> None:
-    config = configparser.ConfigParser(interpolation=None, strict=False, delimiters=("=",))
+    config = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         config.read_string(text)
     except configparser.Error as problem:
-        raise ValueError(problem.message) from None
+        raise ValueError(problem.message[:300]) from None
+    for section in config.sections():  # tox's, where `name:` before a line limits it to some runs.
+        if section.startswith("testenv"):
+            for line in config[section].get("deps", "").splitlines():
+                factors, line = re.findall(r"^(?:([\w{},!.-]+): )?(.*)", line)[0]
+                group = " ".join(filter(None, [section.partition(":")[2], factors]))
+                requirements.parse(listing, line, replace(at, group=group and f"tox {group}"))
     if config.has_section("metadata"):
         _builds(listing, config["metadata"].get("name"))
     options = config["options"] if config.has_section("options") else {}
@@ -131,9 +138,20 @@ class _Literals:
             case ast.Constant(value):
                 return value
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-                return [each for item in items for each in as_list(self.of(item, depth + 1))]
-            case ast.Starred(inner):
-                return self.of(inner, depth + 1)
+                return [
+                    each
+                    for item in items
+                    for each in as_list(
+                        self.of(item.value if isinstance(item, ast.Starred) else item, depth + 1)
+                    )
+                ]
+            case ast.JoinedStr(pieces):
+                texts = [
+                    self.of(p.value if isinstance(p, ast.FormattedValue) else p, depth + 1)
+                    for p in pieces
+                ]
+                if all(isinstance(text, str) and len(text) < 200 for text in texts):
+                    return "".join(texts)
             case ast.Dict(keys, values) if all(keys):
                 pairs = zip(filter(None, keys), values, strict=True)
                 return {str(self.of(k, depth + 1)): self.of(v, depth + 1) for k, v in pairs}
