@@ -175,6 +175,8 @@ def test_a_pytest_node_brings_its_conftest_and_must_exist(tmp_path):
     ids=lambda path: path.name,
 )
 def test_every_case_loads_also_as_utf_16(tmp_path, path):
+    for neighbour in path.parent.glob("*.py"):
+        (tmp_path / neighbour.name).write_bytes(neighbour.read_bytes())
     (tmp_path / path.name).write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-16"))
     clean, saved = (
         load.load(str(each), load.Options())[0] for each in (path, tmp_path / path.name)

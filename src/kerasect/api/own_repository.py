@@ -67,7 +67,7 @@ def _obstacle(name: str, repository: Repository, ends: list[str], tags: list[Upl
             return f"The repository has no tag for {name} {end}."
         commits += filter(None, [commit])
     problems = []
-    for commit in dict.fromkeys([*commits, repository.tip]):
+    for commit in commits or [repository.tip]:
         try:
             local_packages.described(local_packages.unbuilt(name, repository, commit))
         except DoesNotBuild as problem:

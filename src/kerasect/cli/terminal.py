@@ -92,7 +92,7 @@ class Reporter:
         if event.kind != "step":
             say(f"warning: {event}" if event.kind == "warning" else event.text)
             return
-        self._done += 1
+        self._done += bool(event.total)
         text = f"[{self._done}/{event.total}] {event}" if event.total else event.text
         if self._live:
             self._live.update(self._task, description=printable(text)[:110])
