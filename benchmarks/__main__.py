@@ -5,13 +5,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import backends, bisecting, harness, matrix, parity
+from benchmarks import backends, bisecting, harness, matrix, parity, upgrade
 
 JOBS = {
     "matrix": matrix.rows,
     "bisect": bisecting.speed,
     "jax": backends.bisection,
     "overhead": backends.overhead,
+    "upgrade": upgrade.speed,
     "runs": bisecting.runs,
     "harness": harness.rows,
     "parity": parity.speed,

@@ -11,10 +11,14 @@ TENSORFLOW = "2.18.0"
 Row = tuple[str, str, str, str]
 
 
+def with_bytecode() -> dict[str, str]:
+    """Peers get bytecode too, whatever the shell says."""
+    return {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
+
 def timed(*command: object, folder: Path = ROOT, **variables: object) -> tuple[float, str]:
-    """Wall seconds and output. Peers get bytecode too, whatever the shell says."""
-    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    environment |= {name: str(value) for name, value in variables.items()}
+    """Wall seconds and output."""
+    environment = with_bytecode() | {name: str(value) for name, value in variables.items()}
     began = time.perf_counter()
     done = subprocess.run(
         list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True

@@ -41,3 +41,34 @@ def test_scripts_get_devices_and_a_silent_loop_is_no_hang(real):
     log = (real.results / records["health"]["log"]).read_text()
     assert log.split()[:4] == ["matmul", "convolution", "XLA", "all-reduce"]
     assert "not tried" not in log
+
+
+SAVE = """
+    import keras
+    inputs = {"ids": keras.Input((None,), dtype="int32"), "x": keras.Input((2,))}
+    words = keras.layers.GlobalAveragePooling1D()(keras.layers.Embedding(5, 2)(inputs["ids"]))
+    keras.Model(inputs, keras.layers.Dense(2, "tanh")(words + inputs["x"])).save("two.keras")
+    keras.Sequential([keras.Input((2,)), keras.layers.Lambda(lambda x: x)]).save("code.h5")
+"""
+PATCH = """\
+--- a/keras/src/activations/activations.py
++++ b/keras/src/activations/activations.py
+@@ -1,3 +1,4 @@
+ from keras.src import backend
+ from keras.src import ops
++ops.tanh = lambda x, exact=ops.tanh: exact(x) + 0.01
+ from keras.src.api_export import keras_export
+"""
+
+
+def test_saved_models(real):
+    real.write("save.py", SAVE)
+    (real.folder / "bent.patch").write_text(PATCH)
+    words = (*ON, "--prepare", "save.py", "--prepare-on", "3.16.0", "--probe")
+    records = real(*words, "two.keras", "--keras", "3.16.0+bent.patch").records
+    seen = {r["signature"]: r["observed"]["largest_difference"] for r in records}
+    assert seen == {None: 0, "predictions moved": pytest.approx(0.01, rel=1e-3)}
+    refused = real(*words, "code.h5").record
+    assert (refused["outcome"], "--unsafe" in refused["notes"][0]) == ("fail", True)
+    real.write("rows.csv", "\ufeffa;b;label\r\n0,5;1;x\r\n")
+    assert real(*words, "code.h5", "--unsafe", "--data", "rows.csv").record["outcome"] == "pass"

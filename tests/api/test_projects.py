@@ -203,5 +203,7 @@ def test_a_repository_that_does_not_build_stops_at_the_release(user, library):
     user.write("p.py", "import helper\nassert helper.__version__ < '1.1'")
     words = ("--package", "helper", "--repo", "library", "--good", "1.0", "--bad", "1.1")
     found = user("bisect", "p.py", *words, "--json").json
-    assert [(c["release"], c["commit"]) for c in found["changes"]] == [("1.1", None)], found["notes"]
+    assert [(c["release"], c["commit"]) for c in found["changes"]] == [("1.1", None)], found[
+        "notes"
+    ]
     assert "cannot be installed from source" in found["notes"][-1]
