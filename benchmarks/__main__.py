@@ -13,6 +13,8 @@ JOBS = {
     "jax": backends.bisection,
     "overhead": backends.overhead,
     "upgrade": upgrade.speed,
+    "one-end": bisecting.one_end,
+    "noisy": bisecting.noisy,
     "runs": bisecting.runs,
     "harness": harness.rows,
     "parity": parity.speed,

@@ -22,6 +22,7 @@ from benchmarks.timing import ROOT, TENSORFLOW, Row, kerasect, ratio, timed
 from kerasect.api.requests import Installing
 from kerasect.api.session import version_lookup
 from tests.fakes.simulation import flaky_searches
+from tests.fakes.timing import stepped_searches
 
 ON = ("--tensorflow", TENSORFLOW, "--devices", "logical-cpu")
 # Each script, with the two releases that its change lies between.
@@ -33,6 +34,10 @@ CASES = (
     ("dict_loss_order", "3.7.0", "3.6.0"),
     ("xla_diag_slice", "3.13.0", "3.12.0"),
     ("metric_count_replicas", "3.10.0", "3.9.0"),
+)
+ONE_END = (
+    ("tests/cases/reports/lost_error.py", ("--bad", "3.16.0"), "3.8.0", "3.9.0"),
+    ("tests/cases/asserting/metric_count_replicas.py", ("--bad", "3.7.0"), "3.10.0", "3.9.0"),
 )
 
 
@@ -152,6 +157,43 @@ def runs(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         f"over {len(CASES)} changes)"
     )
     yield "probe runs to reach the commit, `-j 1`", "plain halving", measured, "25% fewer"
+
+
+def one_end(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
+    spent = [0, 0]
+    with _repository(arguments) as repository:
+        for number, (script, alone, good, bad) in enumerate(ONE_END):
+            answers = [
+                json.loads(
+                    kerasect(
+                        "bisect",
+                        script,
+                        *ends,
+                        *ON,
+                        "--repo",
+                        repository,
+                        "--json",
+                        "--results",
+                        folder / f"{number}-{len(ends)}",
+                    )[1]
+                )
+                for ends in (alone, ("--good", good, "--bad", bad))
+            ]
+            if len({answer["changes"][-1]["commit"] for answer in answers}) > 1:
+                raise SystemExit("The two disagree.")
+            spent = [total + answer["runs"] for total, answer in zip(spent, answers, strict=True)]
+    measured = f"{spent[0] / spent[1]:.2f} times the runs ({spent[0]} against {spent[1]})"
+    yield f"{len(ONE_END)} searches from one far end", "the two nearest ends", measured, "1.5"
+
+
+def noisy(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
+    for step, noise in ((1.5, 0.1), (1.5, 0.15), (1, 0.1), (1, 0.15)):
+        results = list(stepped_searches(1000, step, noise))
+        verdicts = Counter(verdict for verdict, _ in results)
+        counts = ", ".join(f"{verdicts[name]} {name}" for name in ("right", "wrong", "undecided"))
+        job = f"1,000 simulated searches for a step of {step} times, noise of {noise:.0%}"
+        target = "under 10 wrong" if step == 1 else "950 right"
+        yield job, "", f"{counts}; {mean(spent for _, spent in results):.0f} runs each", target
 
 
 def flaky(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:

@@ -21,6 +21,7 @@ MEGABYTE = 1024 * 1024
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ODD_SPACES = re.compile("[\u00a0\u2002-\u200a\u202f\u3000]")
+_MARKUP = re.compile(r"[\\`*\[|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]|(?<=\d)[.)](?= )(?<=^\d.)")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 
 
@@ -76,8 +77,15 @@ def clip(line: str, width: int) -> str:
 
 
 def markdown_text(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|~!$#])", r"\\\1", " ".join(printable(text).split()))
+    """Escapes only what could start markup where it stands."""
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace("@", "@&#8203;")
+
+
+def markdown_code(text: str) -> str:
+    line = " ".join(printable(text).split())
+    fence = "`" * (1 + max(map(len, re.findall(r"`+", line)), default=0))
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
 
 
 def markdown_block(text: str, language: str = "") -> str:
@@ -122,3 +130,16 @@ def version_order(text: str | None) -> tuple[Version, str]:
         return Version((text or "0").partition("+")[0]), text or ""
     except InvalidVersion:
         return Version("0"), text or ""
+
+
+def amount(value: float, unit: str) -> str:
+    """A number for people. `unit` is `s`, `B` for bytes, or nothing."""
+    if unit == "B":
+        return (
+            f"{value / MEGABYTE:,.0f} MB"
+            if value >= 10 * MEGABYTE
+            else f"{value / MEGABYTE:.2g} MB"
+        )
+    if unit == "s":
+        return f"{value:,.0f} s" if value >= 100 else f"{value:.3g} s"
+    return f"{value:.9g}"

@@ -17,9 +17,9 @@ from kerasect import projects
 from kerasect.api import own_repository, preparing, session
 from kerasect.api.probes import Loader
 from kerasect.api.requests import BisectRequest
-from kerasect.bisection import environment_diff
+from kerasect.bisection import environment_diff, quantities
 from kerasect.bisection.bisector import Bisector, Question
-from kerasect.bisection.draft import Draft
+from kerasect.bisection.draft import Draft, Interrupted
 from kerasect.bisection.observations import Policy
 from kerasect.bisection.target import Target
 from kerasect.bisection.timeline import Timeline, firsts_of_minors
@@ -30,7 +30,7 @@ from kerasect.model.cell import Cell
 from kerasect.model.combination import Combination
 from kerasect.model.point import Release
 from kerasect.privacy import Scrubber, hide_credentials
-from kerasect.report.bisection import as_comment
+from kerasect.report import comments
 from kerasect.scripts import backend_choice
 from kerasect.text import as_flags, digest
 
@@ -63,15 +63,32 @@ def bisect(request: BisectRequest, progress: OnProgress) -> Bisection:
             on = _to_prepare_on(request, target, files)
             cell = replace(cell, probe=preparing.prepared(cell, loader, opened, on, project.name))
             target = Target(opened.measurer, opened.lookup, cell, project, policy, progress)
-        question = Question(request.good, request.bad, request.all, request.hunks)
-        if files:
-            draft = environment_diff.explain(target, files[0], files[1], question)
-        else:
-            draft = Bisector(target, question).run()
+        try:
+            draft = _search(request, target, files)
+        except Interrupted as interrupted:
+            interrupted.answer = _answer(request, interrupted.draft, target)
+            raise
         draft.notes += remarks
-        answer = _answer(request, draft, target, cell)
-        opened.measurer.store.add_bisection(answer)
-    return replace(answer, comment=as_comment(answer))
+        answer = _answer(request, draft, target)
+        opened.measurer.store.add_bisection(replace(answer, comment=""))
+    return answer
+
+
+def _search(request: BisectRequest, target: Target, files: list[pin_files.Pins]) -> Draft:
+    question = Question(request.good, request.bad, request.all, request.hunks)
+    question = replace(question, may_time=not request.scheduler)
+    if request.measure is not None:
+        if not request.measure or files or (request.scheduler and request.measure == "time"):
+            raise BadInput(
+                "--measure needs a number to follow, two versions as ends, and one machine.",
+                "Write time, memory or a pattern; use no files as ends, and no --scheduler.",
+            )
+        question = replace(
+            question, measure=quantities.named(request.measure, target.measurer.store)
+        )
+    if files:
+        return environment_diff.explain(target, files[0], files[1], question)
+    return Bisector(target, question).run()
 
 
 def _to_prepare_on(
@@ -128,7 +145,8 @@ def _width(opened: session.Session, cell: Cell) -> int:
     return min(executor.width, max(1, len(executor.machine.gpus) // cell.cards))
 
 
-def _answer(request: BisectRequest, draft: Draft, target: Target, cell: Cell) -> Bisection:
+def _answer(request: BisectRequest, draft: Draft, target: Target) -> Bisection:
+    cell = target.cell
     words = [
         cell.spelling,
         *_flags(request, draft, cell),
@@ -159,7 +177,13 @@ def _answer(request: BisectRequest, draft: Draft, target: Target, cell: Cell) ->
         key=digest(words, cell.probe.hash, request.repo),
         command=shlex.join(["kerasect", "bisect", *map(hide, words)]),
     )
-    return msgspec.convert(_scrubbed(answer.as_dict(), hide), Bisection)
+    answer = msgspec.convert(_scrubbed(answer.as_dict(), hide), Bisection)
+    runs = (run for change in draft.changes[-1:] for run in change.evidence[::-1])
+    traceback = next(filter(None, (target.measurer.store.text(run.evidence) for run in runs)), "")
+    return replace(
+        answer,
+        comment=comments.of_bisection(answer, hide(comments.script_of(cell.probe)), traceback),
+    )
 
 
 def _flags(request: BisectRequest, draft: Draft, cell: Cell) -> list[str]:
@@ -181,6 +205,7 @@ def _flags(request: BisectRequest, draft: Draft, cell: Cell) -> list[str]:
         "isolated",
         "confidence",
         "max_runs",
+        "measure",
     ):
         flags[name] = (
             getattr(request, name) if getattr(request, name) != getattr(usual, name) else None

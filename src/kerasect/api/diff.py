@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from kerasect.api import preparing, session
 from kerasect.api.probes import Loader
 from kerasect.api.requests import DiffRequest
 from kerasect.bisection import fixed_versions
 from kerasect.bisection.comparing import Comparison, compare
+from kerasect.bisection.criteria import ByOutcome
 from kerasect.bisection.observations import Policy
 from kerasect.bisection.target import Target
 from kerasect.errors import BadInput
 from kerasect.matrix.suites import FIRST_PROBES
 from kerasect.model.answers import OnProgress
-from kerasect.model.outcomes import BackendName, DeviceKind
-from kerasect.model.point import point_of
+from kerasect.model.outcomes import DEVICE_KINDS, BackendName, DeviceKind
+from kerasect.model.point import Point, point_of
+from kerasect.privacy import Scrubber
 from kerasect.projects.keras import KERAS
+from kerasect.report import comments
+from kerasect.text import clip
 
 _DEFAULT_PROBES = (*FIRST_PROBES, "metrics", "convnet", "gan")
+_MOST_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,9 @@ class Diff:
     backend: BackendName
     backend_version: str | None
     devices: DeviceKind
+    comment: str = ""
+    not_importing: str = ""
+    """If the second side does not import, the end of its traceback."""
 
     def named(self, change: str) -> list[str]:
         return [each.probe for each in self.comparisons if each.change == change]
@@ -82,6 +94,33 @@ def diff(request: DiffRequest, progress: OnProgress) -> Diff:
                 opened.measurer, lookup, replace(cell, combination=held), KERAS, policy, progress
             )
             fixed_versions.hold(target, ends)
+            target.follow(ByOutcome())  # An error that is only reworded has still changed.
             held = replace(target.cell.combination, preferences=())
             comparisons += compare(target, *ends, request.repeat)
-    return Diff(comparisons, held.backend, held.backend_version, devices)
+            if comparisons[-1].after.outcome == "broken":
+                break  # Every other probe would say the same.
+        answer = Diff(comparisons, held.backend, held.backend_version, devices)
+        return _with_comment(answer, request, target, ends)
+
+
+def _with_comment(
+    answer: Diff, request: DiffRequest, target: Target, ends: Sequence[Point]
+) -> Diff:
+    every, store = answer.comparisons, target.measurer.store
+    hide = functools.partial(Scrubber([Path.cwd()]), secrets=target.cell.probe.secrets)
+    telling = [each for each in every if each.change != "same"]
+    rows = [["probe", "", hide(request.before), hide(request.after)]]
+    rows += [
+        [each.probe, each.change, clip(str(each.before), 200), clip(str(each.after), 200)]
+        for each in (every if len(every) <= _MOST_ROWS else telling[:_MOST_ROWS])
+    ]
+    counts = Counter(each.change for each in every)
+    summary = f"Of {len(every)} compared on {DEVICE_KINDS[answer.devices]}: "
+    summary += ", ".join(f"{count} {change}" for change, count in counts.items()) + "."
+    broken = sorted(telling, key=lambda each: each.change != "broke")[:1]
+    runs = (run for each in broken for side in each.runs[::-1] for run in side)
+    traceback = next(filter(None, (store.text(run.evidence) for run in runs)), "")
+    script = hide(comments.script_of(target.cell.probe)) if len(request.probe) == 1 else ""
+    comment = comments.of_diff(rows, summary, script, traceback, fixed_versions.held(target, ends))
+    stopped = traceback.strip()[-1200:] if every[-1].after.outcome == "broken" else ""
+    return replace(answer, comment=comment, not_importing=stopped)

@@ -180,6 +180,7 @@ class BisectRequest(Measuring):
     flaky: bool = False
     confidence: float = 0.999
     max_runs: int = 300
+    measure: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -30,6 +31,13 @@ class Comparison:
     shortfall: str | None = None
     observed: dict[str, Any] = field(default_factory=dict)
     """What the probe saw on the second side."""
+    runs: tuple[Sequence[Record], Sequence[Record]] = ((), ())
+
+    def spent(self, side: int) -> tuple[float | None, int | None]:
+        """The least time and peak memory of a side's runs: a busy machine only ever adds."""
+        times = [run.work_seconds for run in self.runs[side] if run.work_seconds is not None]
+        peaks = [run.peak_memory for run in self.runs[side] if run.peak_memory]
+        return min(times, default=None), min(peaks, default=None)
 
     @property
     def ran(self) -> bool:
@@ -48,8 +56,9 @@ class Comparison:
 
     def as_dict(self) -> dict[str, Any]:
         sides = {
-            name: {"outcome": s.outcome, "signature": s.signature}
-            for name, s in (("before", self.before), ("after", self.after))
+            name: {"outcome": s.outcome, "signature": s.signature, "message": s.text or None}
+            | dict(zip(("work_seconds", "peak_memory"), self.spent(side), strict=True))
+            for side, (name, s) in enumerate((("before", self.before), ("after", self.after)))
         }
         return {
             "probe": self.probe,
@@ -72,6 +81,13 @@ def compare(target: Target, before: Point, after: Point, runs: int) -> list[Comp
                 f"One side cannot be installed: {state.signature}",
                 f"Try another --{target.cell.combination.backend} or --python.",
             )
+    if observations.state(before).outcome == "broken":
+        evidence = target.measurer.store.text(target.record(before).evidence).strip()[-1200:]
+        raise BadInput(f"{before} does not import: {target.record(before).reason}", evidence)
+    if observations.state(after).outcome == "broken":
+        sides = (target.records[before], target.records[after])
+        states = (observations.state(before), observations.state(after))
+        return [Comparison(target.cell.label, target.cell.replicas, *states, False, runs=sides)]
     if target.cell.probe.suite and (each := _test_by_test(target, before, after, runs)):
         return each
     target.choose_criterion(before, after)
@@ -89,7 +105,8 @@ def compare(target: Target, before: Point, after: Point, runs: int) -> list[Comp
     used = target.devices_used() or record
     lacking = target.missing_everywhere(ends)
     compared = Comparison(record.probe_label, used.replicas, *states, observations.flaky, lacking)
-    return [replace(compared, shortfall=used.shortfall, observed=record.observed)]
+    sides = (target.records[before], target.records[after])
+    return [replace(compared, shortfall=used.shortfall, observed=record.observed, runs=sides)]
 
 
 def _test_by_test(target: Target, before: Point, after: Point, runs: int) -> list[Comparison]:
@@ -117,5 +134,7 @@ def _test_by_test(target: Target, before: Point, after: Point, runs: int) -> lis
         flaky = any(len({state.outcome for state in side}) > 1 for side in (ours, theirs))
         # A test that disagrees with itself, or that only words its failure anew, has not changed.
         last = ours[0] if flaky or ours[0].outcome == theirs[0].outcome else theirs[0]
-        found.append(Comparison(test, target.cell.replicas, ours[0], last, flaky))
+        parts = [[p for results in side if (p := result_of(results, test))] for side in every]
+        compared = Comparison(test, target.cell.replicas, ours[0], last, flaky)
+        found.append(replace(compared, runs=(parts[0], parts[1])))
     return found

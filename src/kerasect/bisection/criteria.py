@@ -29,13 +29,23 @@ class Criterion(Protocol):
 
 
 class ByOutcome:
-    """Runs are alike if their outcomes and signatures are."""
+    """Runs are alike if their outcomes and signatures are, or if one `raise` words them both."""
+
+    def __init__(self, package: str | None = None) -> None:
+        """Without the bisected `package`, an error that is reworded counts as another."""
+        self._inside = f" in {package.replace('-', '_')}" if package else None
+        self._wordings: dict[object, str | None] = {}
 
     def state(self, record: Record) -> State:
-        return State(record.outcome, record.signature, record.check, tuple(record.position))
+        state = self.unlabelled(record)
+        if self._inside and self._inside in (record.raised_at or "").partition(":")[0]:
+            first = self._wordings.setdefault((record.raised_at, state.position), state.signature)
+            return replace(state, signature=first)
+        return state
 
     def unlabelled(self, record: Record) -> State:
-        return self.state(record)
+        position = tuple(record.position)
+        return State(record.outcome, record.signature, record.check, position, record.reason)
 
     def describe(self, record: Record) -> str:
         return str(self.state(record))
@@ -62,9 +72,12 @@ class ByPrintedOutput:
 
     def state(self, record: Record) -> State:
         side, other = self.difference.side(self.store.output(record))
-        if record.outcome != "pass" or side == "good":
+        if record.outcome != "pass":
             return ByOutcome().state(record)
-        return State("fail", printed.name(other or self.difference.bad), check=True)
+        text = f"prints {other or self.describe(record)}"
+        if side == "good":
+            return State("pass", text=text)
+        return State("fail", printed.name(other or self.difference.bad), check=True, text=text)
 
     def unlabelled(self, record: Record) -> State:
         """Only NaN, or words of alarm that the other side does not print, count against a side."""
@@ -76,7 +89,13 @@ class ByPrintedOutput:
         return State("fail" if alarming else "pass", f"prints {ours}")
 
     def describe(self, record: Record) -> str:
-        return self.difference.good if self.state(record).outcome == "pass" else self.difference.bad
+        output = self.store.output(record)
+        usual = (
+            self.difference.good
+            if self.difference.side(output)[0] == "good"
+            else self.difference.bad
+        )
+        return self.difference.line_in(output) or usual
 
 
 @dataclass(frozen=True)
@@ -115,7 +134,8 @@ class ByTests:
             return State("pass")
         more = f" (and {len(failing) - 1} more)" if len(failing) > 1 else ""
         name = f"{failing[0].test}{more}: {signature.generalise(failing[0].signature or '')}"
-        return State(failing[0].outcome, name, check=True)
+        text = f"{failing[0].test}{more}: {failing[0].signature}"
+        return State(failing[0].outcome, name, check=True, text=text)
 
     def unlabelled(self, record: Record) -> State:
         return self.state(record)

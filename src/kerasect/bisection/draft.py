@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from kerasect.bisection.observations import State
 from kerasect.environments.git import LogEntry
-from kerasect.model.answers import Change, Relation, Side
-from kerasect.model.outcomes import BisectionStatus
+from kerasect.model.answers import Bisection, Change, Measure, Relation, Side
+from kerasect.model.outcomes import BisectionStatus, Verb, verb
 from kerasect.model.point import Point, Release
 from kerasect.model.record import Record
 
@@ -37,6 +37,9 @@ class DraftChange:
     """The page of the remote that has the commit."""
     hunks: list[dict[str, str]] | None = None
     notes: list[str] = field(default_factory=list)
+    verb: Verb | None = None
+    """None leaves it to the outcomes."""
+    measure: Measure | None = None
 
     def finished(self) -> Change:
         told = ("title", "author", "date", "pull_request")
@@ -58,6 +61,8 @@ class DraftChange:
             commit_link=self.address and f"{self.address}/commit/{self.first.name}",
             notes=self.notes,
             hunks=self.hunks,
+            verb=self.verb or verb(self.before.outcome, self.after.outcome),
+            measure=self.measure,
         )
 
 
@@ -69,6 +74,13 @@ class Draft:
     changes: list[DraftChange] = field(default_factory=list)
     held: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what the search knew by then."""
+
+    draft: Draft
+    answer: Bisection
 
 
 def overall(changes: list[DraftChange]) -> BisectionStatus:
@@ -86,6 +98,7 @@ def _side(state: State, at: Point, run: Record) -> Side:
     return Side(
         outcome=state.outcome,
         signature=state.signature,
+        message=(state.text if run.outcome == "pass" else run.reason) or None,
         at=at.name,
         observed=run.observed,
         record=run.id,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from kerasect.backends.tensorflow import for_keras_3
 from kerasect.bisection.observations import State
 from kerasect.bisection.target import Target
 from kerasect.environments import build
+from kerasect.errors import Unavailable
 from kerasect.matrix.expand import VersionLookup
 from kerasect.model.combination import Combination, Lock
 from kerasect.model.outcomes import BackendName
@@ -38,10 +40,31 @@ def hold(
         seen.stage = "checking both ends"
         seen.at_least(1, ends)
         states = [seen.state(end) for end in ends]
-        if len(choices) == 1 or not any(cannot_run(state, asked.backend) for state in states):
+        # No other backend would mend a syntax error, or a name that is not defined.
+        own_fault = any(
+            re.match(r"(Syntax|Indentation|Name)Error", s.signature or "") for s in states
+        )
+        if len(choices) == 1 or own_fault or not any(cannot_run(s, asked.backend) for s in states):
             _hold_tensorflow(target, ends)
             return
     _hold_one(target, replace(asked, backend_version=choices[0], may_force=True), ends)
+
+
+def hold_as_of(
+    target: Target, ends: Sequence[Point], days: Sequence[str], is_stuck: Callable[[], bool]
+) -> str | None:
+    """Try the dependencies of each of these days, and keep the first with which an end goes on."""
+    first = target.cell.combination
+    for day in dict.fromkeys(days) if not first.as_of else ():
+        with contextlib.suppress(Unavailable):  # The index may give no dates.
+            _hold_one(target, replace(first, as_of=day, preferences=()), ends)
+            target.observations.stage = f"trying the dependencies of {day}"
+            target.observations.at_least(1, ends)
+            if all(lock.packages for lock in target.locks(ends)) and not is_stuck():
+                return day
+    target.hold(first)
+    target.observations.at_least(1, ends)
+    return None
 
 
 def _hold_tensorflow(target: Target, ends: Sequence[Point]) -> None:

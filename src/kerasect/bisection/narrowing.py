@@ -13,7 +13,7 @@ from kerasect.bisection import blame, fixed_versions
 from kerasect.bisection.draft import DraftChange
 from kerasect.bisection.history import GitHistory
 from kerasect.bisection.observations import State
-from kerasect.bisection.search import Step
+from kerasect.bisection.search import Step, search
 from kerasect.bisection.target import Target
 from kerasect.bisection.timeline import Timeline, firsts_of_minors
 from kerasect.errors import Error
@@ -43,7 +43,7 @@ class Narrower:
         return GitHistory(self._timeline.repository, projects.tree_of(self._target.project.name))
 
     def look_ahead(self, ends: Sequence[Point]) -> None:
-        """Get the ends' commits ready on the core that is idle while the backend is imported."""
+        """Read the commits' diffs on the core that is idle while the backend is imported."""
         tags = list(filter(None, map(self._timeline.tag, ends)))
         if (
             len(tags) != 2
@@ -55,7 +55,6 @@ class Narrower:
 
         def work() -> None:
             with contextlib.suppress(Error, OSError, RuntimeError):  # It is only a head start.
-                self._target.prepare(tags)
                 if self._timeline.is_ancestor(*tags):
                     history.read_ahead(history.path(*tags))
 
@@ -108,6 +107,10 @@ class Narrower:
             notes.append(str(reason))
         if self._timeline.unreachable:
             notes.append(self._timeline.unreachable.message)
+        if not changes and isinstance(older, Commit) and isinstance(newer, Commit):
+            # A nightly could lie outside these commits.
+            whole = tuple(self.points_between(older, newer))
+            changes = [self._change(Step(*states, older, whole, decided=False))]
         changes = changes or self._through_nightlies(older, newer, states)
         for change in changes:
             change.notes += notes
@@ -118,7 +121,8 @@ class Narrower:
         release = end if isinstance(end, Release) else None
         if release is None and change.commit:
             release = self._timeline.first_release_with(change.commit.hash)
-            if release and is_final:  # It lies past the ends, so it may have been mended since.
+            # It lies past the ends, so the change may have been mended since.
+            if release and is_final and self._target.judges_by_outcome:
                 self._seen.settle([release])
                 shown = self._seen.state(release)
                 is_final = shown == change.after or not shown.testable
@@ -144,7 +148,8 @@ class Narrower:
     def _through_commits(
         self, older: Point, newer: Point, states: States, notes: list[str]
     ) -> list[DraftChange]:
-        start, stop = self._ends_as_commits(older, newer, states)
+        inferred = self._ends_by_inference(older, newer, states)
+        start, stop = inferred or self._ends_as_commits(older, newer, states)
         base = self._history.merge_base(start, stop)
         if base is None:
             raise _NoCommits("The two ends share no history.")
@@ -154,13 +159,47 @@ class Narrower:
             stop, states = start, (states[1], states[0])
         elif base != start:
             states = (self._seen.state(base), states[1])
-        checks = 1 if isinstance(older, Commit) or isinstance(newer, Commit) else 2
+        checks = 1 if inferred or isinstance(older, Commit) or isinstance(newer, Commit) else 2
         changes = []
         for finding in blame.blame(self._history, base, stop, states, self._seen, checks):
             changes.append(self._change(finding.step))
             changes[-1].related |= finding.related
             changes[-1].notes += filter(None, [finding.note])
         return changes
+
+    def _ends_by_inference(self, older: Point, newer: Point, states: States) -> list[Commit] | None:
+        """The ends' commits need no runs, if commits between them show both of their states."""
+        ends = [commit for end in (older, newer) for commit in self._timeline.commits_for(end)[:1]]
+        self._history.called |= self._target.called()
+        unseen = {
+            end: state
+            for end, state in zip(ends, states, strict=False)
+            if end not in self._seen.seen
+        }
+        knows_calls = self._history.called or not self._is_keras
+        if len(ends) < 2 or not unseen or not knows_calls or self._seen.flaky:
+            return None
+        if ends[0] == ends[1] or not self._timeline.is_ancestor(*ends):
+            return None
+        line = self._history.path(*ends)
+        self._seen.recall(line)
+        unseen = {end: state for end, state in unseen.items() if end not in self._seen.seen}
+        self._seen.seen |= {end: [state] for end, state in unseen.items()}
+        self._seen.stage = f"searching {len(line) - 1} commits"
+        steps = search(line, self._seen, self._history.weights(line))
+        inside = steps and unseen.keys().isdisjoint({steps[0].last, steps[-1].first})
+        if inside and [*map(self._seen.state, ends)] == [*states] and not self._seen.flaky:
+            return ends
+        for end in unseen:
+            del self._seen.seen[end]
+        return None
+
+    def points_between(self, older: Point, newer: Point) -> list[Point]:
+        """Those after one point and up to another: commits if there are any, and else releases."""
+        ends = [commit for end in (older, newer) for commit in self._timeline.commits_for(end)[:1]]
+        if len(ends) == 2 and self._timeline.is_ancestor(*ends):
+            return self._history.path(*ends)[1:] or [newer]
+        return self._timeline.between(older, newer)[1:]
 
     def _ends_as_commits(self, older: Point, newer: Point, states: States) -> list[Commit]:
         options = {end: self._timeline.commits_for(end) for end in (older, newer)}
@@ -170,14 +209,12 @@ class Narrower:
         if self._timeline.is_ancestor(*likely):
             self._history.read_ahead(self._history.path(*likely))
         self._seen.stage = "checking both ends as commits"
-        if self._is_keras:
-            self._target.traced |= {commit for commit in likely if commit not in self._seen.seen}
+        if not self._history.called:
+            self._target.trace(likely)
         self._seen.at_least(1, likely)
         pairs = zip(options, states, strict=True)
         found = [self._that_shows(state, end, options[end]) for end, state in pairs]
-        for commit in found:
-            trace = self._target.measurer.store.text(self._target.records[commit][0].trace)
-            self._history.called.update(trace.splitlines())
+        self._history.called |= self._target.called()
         return found
 
     def _that_shows(self, state: State, end: Point, commits: list[Commit]) -> Commit:
@@ -232,6 +269,7 @@ class Narrower:
     def _change(self, step: Step) -> DraftChange:
         target, repository = self._target, self._timeline.repository
         self._seen.at_least(1, (step.last, step.first))
+        self._seen.sample(p for p in (step.last, step.first) if p not in target.records)
         evidence = (target.record(step.last, step.before), target.record(step.first, step.after))
         change = DraftChange(
             target.project.name, step.before, step.after, step.last, step.first, evidence

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,9 @@ from kerasect.model.point import Point
 
 # A fault that shows in half of the runs slips through this many once in 4,000 times.
 FLAKY_RUNS = 12
+_ABSENT = re.compile(
+    r"module '.*' has no attribute|^(Import|ModuleNotFound)Error|(unexpected|Unrecognized) keyword"
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class State:
     """The probe ran to its end and judged, so nothing is hidden behind this."""
     position: tuple[int, ...] = field(default=(), compare=False)
     """The script's line numbers at which it raised, outermost first."""
+    text: str | None = field(default=None, compare=False)
+    """The signature for people, with its real values."""
 
     @property
     def failed(self) -> bool:
@@ -45,7 +51,13 @@ class State:
         )
 
     def __str__(self) -> str:
-        return f"{self.outcome} ({self.signature})" if self.signature else self.outcome
+        reason = self.text or self.signature
+        return f"{self.outcome} ({reason})" if reason else self.outcome
+
+    @property
+    def lacks_the_feature(self) -> bool:
+        """Whether it fails only because what it calls has not been added yet."""
+        return bool(_ABSENT.search(self.signature or ""))
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,8 @@ class Observations:
         """Whether the user said so, or some point has disagreed with itself."""
         self.stage = ""
         self.steps_left = 0
+        self.window: Sequence[Point] = ()
+        """The part of a line that the search has come down to, with a point on each side."""
         self._run = run
         self._recall = recall
 

@@ -76,9 +76,31 @@ class Difference:
             is_finite(seen) == is_finite(known) if self.kind == "finite" else _close(seen, known)
             for known in self.numbers
         )
-        if good or bad:
-            return "good" if good else "bad", ""
-        return "other", f"{float(seen):.3g}"
+        if not (good or bad) and is_finite(seen):
+            good = abs(float(seen) - float(self.numbers[0])) <= abs(
+                float(seen) - float(self.numbers[1])
+            )
+        elif not (good or bad):
+            return "other", seen
+        return "good" if good else "bad", ""
+
+    @property
+    def label(self) -> str:
+        """The words before the number, as in `accuracy`."""
+        before = _NUMBER.split(self.good)[self.column : self.column + 1]
+        words = "".join(before).strip(" :=-,[(")
+        return words[-60:] if re.search(r"[A-Za-z]{2}", words) else "the printed number"
+
+    def line_in(self, output: str) -> str | None:
+        """What this run printed in the place that is followed."""
+        line = read(output).get(self.place)
+        return line.text if line and self.kind != "lines" else None
+
+
+def is_meaningless(line: str) -> bool:
+    # `[[` begins TensorFlow's node names, and also a printed matrix.
+    is_matrix = re.match(r"\[\[+ *[-\dni.]+(?![a-eg-mo-z])", line)
+    return bool(_MEANINGLESS_LINE.match(line) and not is_matrix)
 
 
 def read(output: str) -> dict[Place, Line]:
@@ -91,10 +113,7 @@ def read(output: str) -> dict[Place, Line]:
         under_frame = frame_indent is not None and indent > frame_indent
         if not under_frame:
             frame_indent = indent if re.match(r'File "|.*:\d+: \w*Warning', text) else None
-        # `[[` begins TensorFlow's node names, and also a printed matrix.
-        if under_frame or (
-            _MEANINGLESS_LINE.match(text) and not re.match(r"\[\[+ *[-\dni.]+(?![a-eg-mo-z])", text)
-        ):
+        if under_frame or is_meaningless(text):
             continue
         for pattern in _MEANINGLESS:
             text = pattern.sub(" ", text)

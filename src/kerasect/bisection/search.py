@@ -55,6 +55,7 @@ def search(
             (index for index, state in states.items() if index > low and state == after),
             default=len(line) - 1,
         )
+        observations.window = line[low : high + 1]
         usable = {
             index: state if state.testable or state in (before, after) else None
             for index, state in states.items()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import assert_never
 
@@ -40,7 +40,8 @@ class Target:
         # The script's own install lines never override what is being bisected.
         others = tuple(line for line in cell.probe.requirements if project_of(line) != project.name)
         self.cell = replace(cell, probe=replace(cell.probe, requirements=others))
-        self.criterion: criteria.Criterion = criteria.ByOutcome()
+        self.criterion: criteria.Criterion = criteria.ByOutcome(project.name)
+        self._decide: Callable[[Point], State] | None = None
         self.records: dict[Point, list[Record]] = {}
         self.traced: set[Point] = set()
         """Points whose first run also notes the functions that are called."""
@@ -60,6 +61,8 @@ class Target:
         self._plans.clear()
         self.records.clear()
         self.observations.seen.clear()
+        if self.judges_by_outcome:
+            self.criterion = criteria.ByOutcome(self.project.name)
 
     def choose_criterion(self, good: Point, bad: Point) -> str | None:
         """If both ends pass and the user gave no rule, follow something else, and say what."""
@@ -76,7 +79,7 @@ class Target:
             if found is None:
                 return None
         assert found
-        self._follow(found)
+        self.follow(found)
         sides = "".join(
             f"\n  {end}: {found.describe(self.record(end))[:200]}" for end in (good, bad)
         )
@@ -90,11 +93,18 @@ class Target:
         found = criteria.ByTests.find(self.measurer.store, self.records[good], self.records[bad])
         if found is None:
             return None
-        self._follow(found)
+        self.follow(found)
         return f"These tests differ between the ends, and are followed: {found.named}"
 
-    def _follow(self, criterion: criteria.Criterion) -> None:
-        self.criterion, seen = criterion, self.observations.seen
+    def follow(
+        self, criterion: criteria.Criterion, decide: Callable[[Point], State] | None = None
+    ) -> None:
+        """With `decide`, that gives a point its state, from as many runs as it likes."""
+        self.criterion, self._decide, seen = criterion, decide, self.observations.seen
+        seen.clear()
+        if decide:
+            self.observations.flaky = False
+            return
         for point, records in self.records.items():
             seen[point] = list(map(criterion.state, records))
         disagree = any(len(set(states)) > 1 for states in seen.values())
@@ -138,18 +148,33 @@ class Target:
     def locks(self, points: Sequence[Point]) -> list[Lock]:
         return [plan.lock for plan in self._plan([(point, False) for point in points])]
 
-    def prepare(self, points: Sequence[Point]) -> None:
-        """Install these now, as they are likely to be run next."""
-        for plan in self.measurer.plan([self._cell_at(point, traced=True) for point in points]):
-            if plan.lock.packages and not self.measurer.known(plan):
-                self.measurer.announce([plan])
-                self.measurer.executor.prepare(plan.cell, plan.lock)
-
     def record(self, point: Point, state: State | None = None) -> Record:
         """A run of this point that showed `state`, or by default its usual state."""
         wanted = state or self.observations.state(point)
-        pairs = zip(self.records[point], self.observations.seen[point], strict=True)
-        return next((record for record, seen in pairs if seen == wanted), self.records[point][0])
+        showing = (run for run in self.records[point] if self.criterion.state(run) == wanted)
+        return next(showing, self.records[point][0])
+
+    def timed_run(self, point: Point) -> Record:
+        """A new run, alone on the cores. One from another hour could not be compared with it."""
+        (plan,) = self._plan([(point, False)])
+        plan = replace(plan, cell=replace(plan.cell, timed=True))
+        for _ in range(2):
+            (record,) = self.measurer.records([(plan, len(self.measurer.known(plan)))])
+            if self._answers(record):
+                self.records.setdefault(point, []).append(record)
+                return record
+        raise self._failure(point, record)
+
+    def trace(self, points: Sequence[Point]) -> None:
+        """Have their first runs note what is called, unless they are known without that."""
+        if self.project.name == "keras":
+            known = self._recall(points)
+            self.traced |= {p for p in points if not known.get(p) and p not in self.records}
+
+    def called(self) -> set[str]:
+        """The functions of the package that any run so far has called."""
+        traces = (run.trace for runs in self.records.values() for run in runs if run.trace)
+        return {line for trace in traces for line in self.measurer.store.text(trace).splitlines()}
 
     def missing_everywhere(self, points: Sequence[Point]) -> str | None:
         """What the script lacked, if it stopped for want of something at each of these points."""
@@ -163,11 +188,8 @@ class Target:
         return max(ran, key=lambda record: record.replicas, default=None)
 
     def _cell_at(self, point: Point, traced: bool) -> Cell:
-        # The releases have had the one-replica control; at each commit it would only cost time.
-        control = not isinstance(point, Commit)
-        return replace(
-            self.cell, combination=self.combination(point), traced=traced, control=control
-        )
+        # The one-replica control is no part of the answer, and would only cost time.
+        return replace(self.cell, combination=self.combination(point), traced=traced, control=False)
 
     def _plan(self, wanted: Sequence[tuple[Point, bool]]) -> list[Plan]:
         new = [each for each in dict.fromkeys(wanted) if each not in self._plans]
@@ -179,6 +201,8 @@ class Target:
         return [self._plans[each] for each in wanted]
 
     def _recall(self, points: Sequence[Point]) -> Mapping[Point, int]:
+        if self._decide:
+            return {}
         ours = (r for r in self.measurer.store.records if r.probe_hash == self.cell.probe.hash)
         measured = {
             name for r in ours for name in (r.commit, r.keras, r.backend_version, r.tf_keras)
@@ -188,6 +212,8 @@ class Target:
         return {p: len(self.measurer.known(plan)) for p, plan in zip(likely, plans, strict=True)}
 
     def _run(self, requests: Sequence[tuple[Point, int]]) -> list[State]:
+        if self._decide:
+            return [self._decide(point) for point, _ in requests]
         if not self.cell.on_gpu:  # A cluster's workers come and go.
             policy = self.observations.policy
             self.observations.policy = replace(policy, width=self.measurer.executor.width)

@@ -77,7 +77,19 @@ class Timeline:
             ]
         start, stop = self.moment(older), self.moment(newer)
         minors = firsts_of_minors(self.releases()) if self.dates else []
-        return [older, *(each for each in minors if start < self.moment(each) < stop), newer]
+        inside = [each for each in minors if start < self.moment(each) < stop]
+        # A release that came out on one of these days may have been cut before them.
+        for end, later in ((older, True), (newer, False)):
+            if isinstance(end, Commit):
+                inside = [each for each in inside if self._lies(each, end, later)]
+        return [older, *inside, newer]
+
+    def _lies(self, release: Point, commit: Commit, later: bool) -> bool:
+        tag = self.tag(release)
+        base = (
+            self.repository.merge_base(tag.name, commit.name) if self.repository and tag else None
+        )
+        return base is None or (base == commit.name) == later
 
     def with_tip(self, releases: Sequence[Release]) -> list[Point]:
         """Add the main branch, before any minor release that the repository does not reach."""
@@ -126,6 +138,15 @@ class Timeline:
             if self.is_ancestor(second, first):
                 return other, one
         return (one, other) if self.moment(one) <= self.moment(other) else (other, one)
+
+    def day(self, point: Point) -> str | None:
+        """When a release came out, or a commit or a nightly was made."""
+        date = (
+            self.dates.get(point, "")
+            if isinstance(point, Release)
+            else self.moment(point).isoformat()
+        )
+        return date[:10] if "1" < date < "3" else None
 
     def moment(self, point: Point) -> datetime.datetime:
         """When the main branch was at this point. A patch release counts from its minor's first."""

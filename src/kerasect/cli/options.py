@@ -121,6 +121,7 @@ COMMANDS = {
             "--package NAME": "what to bisect (default: keras)",
             "--all": "every change, not only the one between the ends",
             "--hunks": "reduce the commit to the hunks that make the change",
+            "--measure time|memory|REGEX": "follow this number, and not pass or fail",
             "--flaky": "the fault shows only in some runs",
             "--confidence P": "for flaky faults (default: 0.999)",
             "--max-runs N": "for each flaky search (default: 300)",

@@ -5,12 +5,15 @@ from __future__ import annotations
 from kerasect.api.requests import RunRequest
 from kerasect.api.run import Run, run
 from kerasect.cli import terminal
+from kerasect.model.record import Record
 from kerasect.report import grid
 from kerasect.report.bisection import as_text
 from kerasect.results import summary
 from kerasect.running.measurer import Plan
+from kerasect.text import amount
 
 _FEW_TESTS = 30
+_FEW_CELLS = 12
 
 
 def main(json: bool = False, **options: object) -> int:
@@ -45,10 +48,29 @@ def _print_tables(done: Run) -> None:
         terminal.out(f"\n{table.title}\n")
         terminal.table(table.header, table.rows)
         terminal.out("".join(f"\n{note}" for note in table.notes))
+    _print_spending([record for record in shown if record.peak_memory and not record.test])
     terminal.out(
         f"\nCells: {len(done.plans)}. Probe runs: {done.runs}. Results are in {done.store.folder}"
     )
     terminal.out("For a cell's evidence: kerasect show PROBE --keras VERSION")
+
+
+def _print_spending(records: list[Record]) -> None:
+    """For a matrix of built-in probes it would double the output, and `show` has it."""
+    cells = {record.cell: record for record in sorted(records, key=summary.reading_order)}
+    shown = [record for record in cells.values() if not record.built_in or len(cells) <= _FEW_CELLS]
+    rows = [
+        [
+            record.combination,
+            f"{record.probe_label} x{record.replicas}",
+            "" if record.work_seconds is None else amount(record.work_seconds, "s"),
+            amount(record.peak_memory or 0, "B"),
+        ]
+        for record in shown
+    ]
+    if rows:
+        terminal.out()
+        terminal.table(["combination", "probe", "time without imports", "peak memory"], rows)
 
 
 def _print_problems(done: Run) -> None:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import os
+import sys
 import traceback
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from .job import Job
 
 _NETWORK_MODULES = {"urllib", "urllib3", "http", "requests", "httpx", "aiohttp", "ssl.py"}
+_ORIGIN = "_kerasect_origin"
+Origin = tuple[str, str, str, int]
 _reporting_to: dict[int, Job] = {}
 
 
@@ -30,6 +36,54 @@ def own_frames(problem: BaseException) -> TracebackType | None:
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
     return frames
+
+
+def remember_origins(filtering: Any) -> None:
+    """Keras takes its own frames out of a traceback, and with them the place that raised."""
+    original = getattr(filtering, "_process_traceback_frames", None)
+
+    def process(*arguments: Any) -> Any:
+        problem = sys.exc_info()[1]
+        with contextlib.suppress(TypeError):
+            # A layer raises a copy of the error, with its arguments added to the message.
+            is_copy = problem and problem.__suppress_context__ and problem.__context__
+            earlier = vars(problem.__context__).get(_ORIGIN) if problem and is_copy else None
+            vars(problem).setdefault(_ORIGIN, earlier or _origin(problem))
+        return original(*arguments)  # type: ignore[misc]
+
+    if original:
+        filtering._process_traceback_frames = process
+
+
+def _origin(problem: BaseException | None) -> Origin | None:
+    frames = list(traceback.walk_tb(problem.__traceback__)) if problem else []
+    if not frames:
+        return None
+    frame, line = frames[-1]
+    return (
+        str(frame.f_globals.get("__name__")),
+        frame.f_code.co_name,
+        frame.f_code.co_filename,
+        line,
+    )
+
+
+def _place(origin: Origin | None) -> str | None:
+    """The module, the function and the conditions around a `raise` of a new exception."""
+    if origin is None:
+        return None
+    module, function, file, line = origin
+    with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
+        around = [
+            node
+            for node in ast.walk(ast.parse(Path(file).read_bytes()))
+            if isinstance(node, (ast.If, ast.Raise))
+            and node.lineno <= line <= (node.end_lineno or 0)
+        ]
+        if around and isinstance(around[-1], ast.Raise) and isinstance(around[-1].exc, ast.Call):
+            tests = [ast.unparse(node.test) for node in around if isinstance(node, ast.If)]
+            return " if ".join([f"{module.replace('.src.', '.')}:{function}", *tests[-1:]])[:300]
+    return None
 
 
 def describe(problem: BaseException, source: str) -> dict[str, object]:
@@ -56,6 +110,7 @@ def describe(problem: BaseException, source: str) -> dict[str, object]:
             if not frame.filename.startswith(source)
         ),
         "errno": problem.errno if isinstance(problem, OSError) else None,
+        "place": _place(vars(problem).get(_ORIGIN) or _origin(problem)),
         "family": [kind.__name__ for kind in type(problem).__mro__],
         "traceback": "".join(printed)[-50_000:],
     }

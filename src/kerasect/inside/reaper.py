@@ -60,10 +60,21 @@ def _wait_and_reap(job: Job, pid: int, process: subprocess.Popen[bytes] | None) 
         else:
             status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         spent = os.times()
-        job.tell("exited", status=status, cpu=spent.children_user + spent.children_system)
+        cpu = spent.children_user + spent.children_system
+        job.tell("exited", status=status, cpu=cpu, peak_memory=_peak_memory())
     finally:
         _end_all(pid)
         os._exit(0)
+
+
+def _peak_memory() -> int | None:
+    """Bytes that the probe, or the largest of the processes that it waited for, held at once."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit
 
 
 def _follow_harness(pid: int) -> None:

@@ -17,7 +17,17 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import audit, failures, imports, observers, reads, suite, tensorflow_backend, testing
+from . import (
+    audit,
+    failures,
+    imports,
+    observers,
+    reads,
+    spending,
+    suite,
+    tensorflow_backend,
+    testing,
+)
 from .job import Job
 
 
@@ -27,7 +37,9 @@ def main(folder: str) -> NoReturn:
     _instrument(job)
     if job.settings["watch_reads"]:
         reads.watch(job)
+    meter = spending.Meter(job)
     status = suite.run(job) if job.settings["suite"] else _execute(job)
+    meter.report()
     observers.report_imports(job)
     _leave(status)
 
@@ -59,6 +71,7 @@ def _instrument(job: Job) -> None:
     def on_keras(keras: Any) -> None:
         random.seed(seed)
         observers.watch_keras(keras, job)
+        failures.remember_origins(sys.modules.get(f"{keras_name}.src.utils.traceback_utils"))
         # Keras 2 and tf-keras draw unseeded initial weights from a generator of their own.
         for name in (f"{keras_name}.src.backend", f"{keras_name}.backend"):
             holder = getattr(sys.modules.get(name), "_SEED_GENERATOR", None)

@@ -16,6 +16,7 @@ from kerasect.model.outcomes import (
     CheckStatus,
     DeviceKind,
     Outcome,
+    Verb,
 )
 
 Relation = Literal["rollback", "earlier landing", "backport", "original"]
@@ -41,6 +42,25 @@ class Side(Answer):
     at: str
     observed: dict[str, Any] = field(default_factory=dict)
     record: str = ""
+    message: str | None = None
+    """What it raised or printed, with the real values that the signature leaves out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure(Answer):
+    """How a number that was followed moves at one change."""
+
+    name: str
+    before: float
+    after: float
+    """With `before`, the median of the runs on that side."""
+    ratio: float | None
+    """Of runs made back to back. None for a number that is not above zero."""
+    interval: list[float] | None
+    """The ratio's 99.9% interval. None for a number that never varies."""
+    unit: str
+    pairs: int
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +89,9 @@ class Change(Answer):
     """None for a commit that is only in a local clone."""
     notes: list[str] = field(default_factory=list)
     hunks: list[dict[str, str]] | None = None
+    verb: Verb | None = None
+    """None only in bisections that were stored without it."""
+    measure: Measure | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,6 +49,8 @@ class Cell:
     traced: bool = False
     control: bool = True
     """Whether a failure is followed by a run on one replica. It changes no verdict."""
+    timed: bool = False
+    """Whether it is to have the cores to itself."""
 
     @property
     def on_gpu(self) -> bool:

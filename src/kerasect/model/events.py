@@ -29,6 +29,15 @@ class Exited(Event):
 
     status: int
     cpu: float
+    peak_memory: int | None = None
+
+
+class Spent(Event):
+    """The script has ended. Its time leaves out imports, and waiting for a core."""
+
+    seconds: float
+    imported_memory: int
+    """Bytes that the interpreter and the imports hold."""
 
 
 class Raised(Event):
@@ -43,6 +52,8 @@ class Raised(Event):
     in_network_code: bool = False
     errno: Any = None
     family: list[str] = []
+    place: str | None = None
+    """The `raise` statement, in terms that hold while its message and its line number change."""
 
 
 class Verdict(Event):
@@ -184,7 +195,9 @@ class AskedCount(Event):
 
 AnyEvent = (
     Spawned | Started | Exited | Raised | Verdict | Control | Tests | Devices | Proved | Gpus
-) | (Imported | Observed | Note | Called | Opened | Snapshot | AskedCount | Testing | Tested)
+) | (
+    Imported | Observed | Note | Called | Opened | Snapshot | AskedCount | Testing | Tested | Spent
+)
 Kind = TypeVar("Kind", bound=Event)
 Limit = Literal["timeout", "deadline", "memory"]
 

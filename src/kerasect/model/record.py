@@ -101,6 +101,12 @@ class Record:
     backend_version: str | None = None
     test: str | None = None
     part_of: str | None = None
+    peak_memory: int | None = None
+    work_seconds: float | None = None
+    work_memory: int | None = None
+    message: str | None = None
+    raised_at: str | None = None
+    unreached: bool = False
 
     def __post_init__(self) -> None:
         if self.backend == "tensorflow":
@@ -140,8 +146,13 @@ class Record:
         replicas = f"x{self.replicas}"
         if self.replicas < self.replicas_asked:
             replicas += f" (of {self.replicas_asked} asked for)"
-        signature = f" ({clip(self.signature, 70)})" if self.signature else ""
+        signature = f" ({clip(self.reason, 70)})" if self.reason else ""
         return f"{self.combination} {self.probe_label} {replicas}: {self.outcome}{signature}"
+
+    @property
+    def reason(self) -> str:
+        """Why it did not pass, with the real values that a signature leaves out."""
+        return self.message or self.signature or ""
 
     @property
     def state(self) -> tuple[Outcome, str | None]:
@@ -197,13 +208,6 @@ class Measurement:
     @property
     def record(self) -> Record:
         return self.records[0]
-
-    @property
-    def numbers(self) -> dict[str, float]:
-        """The run's times, and every number that the probe observed."""
-        times = {"seconds": self.record.seconds, "cpu_seconds": self.record.cpu_seconds}
-        observed = self.record.observed.items()
-        return times | {name: value for name, value in observed if isinstance(value, int | float)}
 
 
 def require_known_format(found: int, where: str) -> None:

@@ -1,4 +1,4 @@
-"""A finished bisection in words: for the terminal, and as a comment to paste into an issue."""
+"""A finished bisection in words."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 
 from kerasect.model.answers import Bisection, Change
 from kerasect.model.outcomes import BAD, DEVICE_KINDS, verb
-from kerasect.text import markdown_block, markdown_text
 
-_STATUS = {
+STATUS = {
     "no-change": "No change was found.",
     "inconclusive": "Inconclusive: the runs do not settle it.",
 }
@@ -16,8 +15,11 @@ _STATUS = {
 
 def headline(change: Change) -> str:
     before, after = change.before, change.after
-    did = verb(before.outcome, after.outcome)
+    did = change.verb or verb(before.outcome, after.outcome)
     release = f" in {change.release}" if change.release else ""
+    if change.measure and change.commit:
+        moved = change.measure.text.partition(", ")[0]
+        return f"{change.commit[:10]} {did} it{release}: {change.measure.name} {moved}"
     if change.uncovered_by:
         which = "another" if before.outcome in BAD else "a"
         return f"{change.uncovered_by[:10]} uncovered {which} failure{release}"
@@ -32,37 +34,16 @@ def headline(change: Change) -> str:
 
 
 def as_text(result: Bisection) -> str:
-    lines = [_STATUS[result.status]] if result.status in _STATUS else []
+    lines = [STATUS[result.status]] if result.status in STATUS else []
     for change in result.changes:
         lines += ["", f"{result.probe}: {headline(change)}"]
-        lines += [f"  {name:<11}{value}" for name, value in _facts(change)]
+        lines += [f"  {name:<11}{value}" for name, value in facts_of(change)]
         lines += [f"  {note}" for note in change.notes]
-        lines += ["", _diff(change)] if change.hunks else []
-    return "\n".join([*lines, "", *filter(None, result.notes), _conditions(result)]).strip()
+        lines += ["", hunks_of(change)] if change.hunks else []
+    return "\n".join([*lines, "", *filter(None, result.notes), conditions(result)]).strip()
 
 
-def as_comment(result: Bisection) -> str:
-    parts = [_STATUS[result.status]] if result.status in _STATUS else []
-    for change in result.changes:
-        parts.append(f"**{markdown_text(result.probe)}: {markdown_text(headline(change))}**")
-        links = ("commit", "pull", "compare")
-        facts = [
-            f"- {name}: {value if name in links else markdown_text(value)}"
-            for name, value in _facts(change)
-        ]
-        parts.append("\n".join([*facts, *(f"- {markdown_text(note)}" for note in change.notes)]))
-        parts += [markdown_block(_diff(change), "diff")] if change.hunks else []
-    parts += [
-        markdown_block(note) if "\n" in note else markdown_text(note)
-        for note in result.notes
-        if note
-    ]
-    return "\n\n".join(
-        [*parts, markdown_text(_conditions(result)), markdown_block(result.command, "sh")]
-    )
-
-
-def _facts(change: Change) -> list[tuple[str, str]]:
+def facts_of(change: Change) -> list[tuple[str, str]]:
     facts = []
     if change.commit:
         facts += [
@@ -75,8 +56,13 @@ def _facts(change: Change) -> list[tuple[str, str]]:
             facts.append(("pull", f"{url}/pull/{change.pull_request}"))
     for name, side in (("before", change.before), ("after", change.after)):
         seen = ", ".join(f"{key}={value}" for key, value in side.observed.items())[:200]
-        state = side.outcome + (f" ({side.signature})" if side.signature else "")
+        reason = side.message or side.signature
+        state = side.outcome + (f" ({reason})" if reason else "")
+        state = str(side.message) if change.measure else state
         facts.append((name, f"{_short(side.at)}: {state}" + (f"; {seen}" if seen else "")))
+    if measure := change.measure:
+        pairs = f"; 99.9% interval of {measure.pairs} pairs of runs" if measure.interval else ""
+        facts.append(("measured", f"{measure.name}: {measure.text}{pairs}"))
     facts += [
         ("related", f"{commit[:10]} ({relation})") for commit, relation in change.relations.items()
     ]
@@ -92,7 +78,7 @@ def _facts(change: Change) -> list[tuple[str, str]]:
     return facts
 
 
-def _conditions(result: Bisection) -> str:
+def conditions(result: Bisection) -> str:
     main = dict.fromkeys(("keras", result.backend, "tensorflow", "tf_keras", "python", "numpy"))
     held = ", ".join(f"{name} {result.held[name]}" for name in main if name in result.held)
     where = f"{result.replicas} on {DEVICE_KINDS[result.devices]}"
@@ -100,7 +86,7 @@ def _conditions(result: Bisection) -> str:
     return f"Held fixed: {held or 'nothing'}. Replicas: {where}. Probe runs: {result.runs}."
 
 
-def _diff(change: Change) -> str:
+def hunks_of(change: Change) -> str:
     return "".join(hunk["diff"] for hunk in change.hunks or ()).rstrip()
 
 

@@ -125,7 +125,8 @@ def _cell(verdicts: Sequence[Verdict], footnotes: dict[str, int]) -> str:
     counts_of: dict[str, list[str]] = {}
     for verdict in verdicts:
         record, text = verdict.record, str(verdict.outcome)
-        reason = (record.signature or "") + (
+        # A built-in probe's signature is shared by many cells, which keeps the notes few.
+        reason = ((record.signature or "") if record.built_in else record.reason) + (
             " (on one replica too)" if record.control == "fail" else ""
         )
         if record.signature and record.observed.get("tests_failed") and "::" in record.signature:

@@ -15,7 +15,15 @@ from kerasect.model.outcomes import DEVICE_KINDS, OUTCOMES
 from kerasect.model.record import Record
 from kerasect.results.store import Store, read_records
 
-_DTYPES = {"int": "int64", "bool": "bool", "float": "float64", "dict": "object", "list": "object"}
+_DTYPES = {
+    "int | None": "Int64",
+    "float | None": "Float64",
+    "int": "int64",
+    "bool": "bool",
+    "float": "float64",
+    "dict": "object",
+    "list": "object",
+}
 
 
 class NoResults(BadInput, FileNotFoundError):

@@ -23,7 +23,7 @@ from kerasect.model.machine import Gpu, Machine
 from kerasect.model.probe import Probe
 from kerasect.model.record import Measurement
 from kerasect.results import signature
-from kerasect.running import devices, servers, suites, verdict
+from kerasect.running import cores, devices, servers, suites, verdict
 from kerasect.running.jobs import JobRunner
 from kerasect.running.recording import Recorder
 from kerasect.running.verdict import Judgement
@@ -43,13 +43,19 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
         return write(cell, lock, Judgement("skipped", f"needs {wanted} GPUs", reusable=False))
     try:
         with runner.environment(cell, lock) as environment:
-            health = runner.check_health(cell, lock, environment)
-            if health.outcome != "pass":
-                return write(cell, lock, health)
+            # A built-in probe that passes has shown all that the health check would.
+            late = cell.probe.built_in and not cell.on_gpu
+            if not late and (fault := runner.check_health(cell, lock, environment)):
+                return write(cell, lock, fault)
             with devices.claim(runner.machine, wanted) as gpus:
                 if gpus and (fault := runner.check_gpus(cell, lock, environment, gpus)):
                     return write(cell, lock, fault)
-                return write(cell, lock, *runner.run(cell, lock, environment, gpus), gpus)
+                with cores.claim(alone=cell.timed):
+                    judged, facts = runner.run(cell, lock, environment, gpus)
+            ran = judged.outcome == "pass" or (judged.outcome == "fail" and judged.check)
+            if late and not ran and (fault := runner.check_health(cell, lock, environment)):
+                return write(cell, lock, fault)
+            return write(cell, lock, judged, facts, gpus)
     except checkout.DoesNotBuild as problem:
         last = str(problem).strip().rpartition("\n")[2]
         return write(cell, lock, Judgement("broken", signature.generalise(last), str(problem)))
@@ -135,7 +141,10 @@ class CellRunner:
                 contextlib.suppress(Error, OSError, checkout.DoesNotBuild),
                 self.environment(cell, lock) as environment,
             ):
-                self.check_health(cell, lock, environment)
+                if cell.probe.built_in:
+                    self._jobs.servers.ready(environment, lock, cell.combination.api)
+                else:
+                    self.check_health(cell, lock, environment)
 
     def stop(self) -> None:
         """End the probes that are running."""
@@ -164,7 +173,8 @@ class CellRunner:
         self._found_intact |= intact
         return len(intact) == len(parts)
 
-    def check_health(self, cell: Cell, lock: Lock, environment: Environment) -> Judgement:
+    def check_health(self, cell: Cell, lock: Lock, environment: Environment) -> Judgement | None:
+        """What is wrong, if Keras and its backend do not import and run one operation."""
         key = (environment, f"{cell.combination.api} {lock.backend}")
         with self._mutexes[key]:
             if key not in self._health or not self._health[key].reusable:
@@ -176,11 +186,11 @@ class CellRunner:
                 missing = judged.missing and judged.outcome == "error"
                 if missing or (judged.outcome in ("fail", "crash") and judged.reusable):
                     name = "Keras or its backend is not installed" if missing else judged.signature
-                    judged = Judgement("broken", name, judged.evidence)
+                    judged = Judgement("broken", name, judged.evidence, message=judged.message)
                     if not self._intact(environment.watched):
                         judged = verdict.error("the environment was changed while it was in use")
                 self._health[key] = judged
-            return self._health[key]
+            return None if self._health[key].outcome == "pass" else self._health[key]
 
     def check_gpus(
         self, cell: Cell, lock: Lock, environment: Environment, gpus: Sequence[Gpu]

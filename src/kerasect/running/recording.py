@@ -59,8 +59,8 @@ class Recorder:
 
         def attach(kind: str, text: str) -> str | None:
             if text.strip():
-                files[name := attachment_name(kind, text)] = text
-                return name
+                files[file := attachment_name(kind, text)] = text
+                return file
             return None
 
         clean = functools.partial(self.clean, secret=probe.secrets)
@@ -73,6 +73,11 @@ class Recorder:
         if control and control.outcome is None:
             notes.append("the one-replica control did not finish")
         printed = facts.output + (STDERR_FOLLOWS + facts.errors if facts.errors.strip() else "")
+        name, message = (
+            text and " ".join(clean(text).split())[:300]
+            for text in (judged.signature, judged.message)
+        )
+        spent, peak = facts.last(events.Spent), exited.peak_memory if exited else None
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
         record = Record(
             id=secrets.token_hex(5),
@@ -92,7 +97,10 @@ class Recorder:
             replicas=used.replicas,
             replicas_asked=cell.replicas,
             outcome=judged.outcome,
-            signature=judged.signature and " ".join(clean(judged.signature).split())[:300],
+            signature=name,
+            message=message if message != name else None,
+            raised_at=judged.raised_at and clean(judged.raised_at),
+            unreached=judged.unreached,
             observed=_observed(facts, clean),
             control=control.outcome if control and judged.outcome in FAILURES else None,
             python=lock.python,
@@ -118,6 +126,9 @@ class Recorder:
             deadline=self._limits.deadline,
             seconds=round(facts.seconds, 2),
             cpu_seconds=round(exited.cpu, 2) if exited else 0,
+            peak_memory=peak,
+            work_seconds=round(spent.seconds, 4) if spent else None,
+            work_memory=max(0, peak - spent.imported_memory) if peak and spent else None,
             evidence=attach("texts", shorten(clean(judged.evidence), 30_000)),
             log=attach("texts", clean(printed)),
             trace=attach("texts", _trace(facts)),
@@ -140,6 +151,9 @@ class Recorder:
                 missing=part.missing and clean(part.missing),
                 reusable=part.reusable,
                 observed={},
+                message=None,
+                work_seconds=round(seconds[node], 4),
+                work_memory=None,
                 seconds=round(seconds[node], 2),
                 cpu_seconds=0,
                 trace=None,

@@ -90,7 +90,7 @@ class Servers:
         self, environment: Environment, lock: Lock, api: Api, folder: Path, streams: Sequence[int]
     ) -> bool:
         """False if the probe must go to a new interpreter, which will also show what is wrong."""
-        server = self._for(environment, lock, api)
+        server = self.ready(environment, lock, api)
         if server and not server.ask({"job": [str(folder)]}, streams):
             self._forget(server)
             return False
@@ -103,7 +103,8 @@ class Servers:
         for server in filter(None, servers):
             server.close()
 
-    def _for(self, environment: Environment, lock: Lock, api: Api) -> Server | None:
+    def ready(self, environment: Environment, lock: Lock, api: Api) -> Server | None:
+        """The server for this environment, started if need be."""
         if api == "keras" and environment.layers and BACKENDS[lock.backend].imports_alone(lock):
             leaf = (environment, lock.backend)
             return self._get(self._leaves, leaf, lambda: self._add_keras(environment, lock))

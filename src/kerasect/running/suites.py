@@ -59,7 +59,8 @@ def judge(facts: RunFacts, cell: Cell, limits: Limits) -> Judgement | None:
         if judged.outcome in FAILURES:
             name = f"{node}: {signature.generalise(judged.signature or '')}"
             everywhere = all(each.missing for each in tests.values())
-            return replace(judged, signature=name, missing=judged.missing if everywhere else None)
+            judged = replace(judged, signature=name, message=f"{node}: {judged.signature}")
+            return replace(judged, missing=judged.missing if everywhere else None)
     if any(judged.outcome == "pass" for judged in tests.values()):
         return Judgement("pass")
     errors = (judged for judged in tests.values() if judged.outcome == "error")

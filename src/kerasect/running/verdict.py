@@ -44,6 +44,10 @@ class Judgement:
     position: list[int] = field(default_factory=list)
     missing: str | None = None
     """The file, module or backend for want of which it stopped, with the way out."""
+    message: str | None = None
+    raised_at: str | None = None
+    unreached: bool = False
+    """It stopped at an import or at a name that is not there, before the code in question."""
 
 
 def error(reason: str, evidence: str = "") -> Judgement:
@@ -85,7 +89,22 @@ def of_exception(raised: Raised, cell: Cell) -> Judgement:
         return replace(error(lacking.message, raised.traceback), missing=wanted)
     name = signature.of_exception(raised.type, raised.message, raised.line or "")
     evidence = raised.traceback + (wanted or _HINTS.get(raised.type, ""))
-    return Judgement("fail", name, evidence, position=raised.position, missing=wanted)
+    gist = signature.core_line(raised.message).removeprefix(f"{raised.type}: ")
+    return replace(
+        Judgement("fail", name, evidence, position=raised.position, missing=wanted),
+        message=f"{raised.type}: {gist}" if gist else None,
+        raised_at=raised.place and f"{raised.type} in {raised.place}",
+        unreached=_is_unreached(raised, cell.probe),
+    )
+
+
+def _is_unreached(raised: Raised, probe: Probe) -> bool:
+    lines = probe.code.get(probe.script, b"").split(b"\n")
+    statement = lines[raised.position[0] - 1 : raised.position[0]] if raised.position else []
+    # A module of the user's may do all of its work as it is imported.
+    imports = len(raised.position) == 1 and re.match(rb"\s*(import|from) ", b"".join(statement))
+    absent = raised.type == "NameError" or re.match(r"module '.*' has no attr", raised.message)
+    return bool(imports or (raised.in_script and (absent or "ImportError" in raised.family)))
 
 
 def _exited(facts: RunFacts, probe: Probe) -> Judgement | None:

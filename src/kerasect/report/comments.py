@@ -1,0 +1,79 @@
+"""Answers as Markdown, to paste into an issue or a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from kerasect.model.answers import Bisection
+from kerasect.model.probe import Probe
+from kerasect.privacy import MASK, SECRET_NAME
+from kerasect.report import bisection
+from kerasect.text import markdown_block, markdown_code, markdown_text, shorten
+
+_LINKS = ("commit", "pull", "compare")
+_QUOTED = ("before", "after")
+_TRACEBACK_LINES = 25
+_ASSIGNED_TEXT = re.compile(r"""(\w{1,60})(["']?\]? *[=:] *["'])[^"'\n]{6,}""")
+
+
+def of_bisection(result: Bisection, script: str, traceback: str) -> str:
+    parts = [bisection.STATUS[result.status]] if result.status in bisection.STATUS else []
+    for change in result.changes:
+        parts.append(
+            f"**{markdown_text(result.probe)}: {markdown_text(bisection.headline(change))}**"
+        )
+        facts = [f"- {name}: {_fact(name, value)}" for name, value in bisection.facts_of(change)]
+        parts.append("\n".join([*facts, *(f"- {markdown_text(note)}" for note in change.notes)]))
+        parts += [markdown_block(bisection.hunks_of(change), "diff")] if change.hunks else []
+    parts += [markdown_block(n) if "\n" in n else markdown_text(n) for n in result.notes if n]
+    parts.append(markdown_text(bisection.conditions(result)))
+    details = _details(script, traceback, result.held)
+    return "\n\n".join([*parts, *details, markdown_block(result.command, "sh")])
+
+
+def of_diff(
+    rows: Sequence[Sequence[str]],
+    summary: str,
+    script: str,
+    traceback: str,
+    held: Mapping[str, str],
+) -> str:
+    """The first row is the header."""
+    lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in rows]
+    lines.insert(1, "|" + " --- |" * len(rows[0]))
+    return "\n\n".join(
+        [markdown_text(summary), "\n".join(lines), *_details(script, traceback, held)]
+    )
+
+
+def script_of(probe: Probe) -> str:
+    """The user's own script, without what looks like a password. Others are not theirs to show."""
+    if probe.built_in or probe.suite or probe.saved_model:
+        return ""
+    text = shorten(probe.code[probe.script].decode("utf-8", "replace"), 20_000)
+    return _ASSIGNED_TEXT.sub(
+        lambda m: m[1] + m[2] + MASK if SECRET_NAME.search(m[1]) else m[0], text
+    )
+
+
+def _fact(name: str, value: str) -> str:
+    if name in _QUOTED:
+        where, _, what = value.partition(": ")
+        return f"{markdown_text(where)}: {markdown_code(what)}"
+    return value if name in _LINKS else markdown_text(value)
+
+
+def _details(script: str, traceback: str, versions: Mapping[str, str]) -> list[str]:
+    end = "\n".join(traceback.strip().splitlines()[-_TRACEBACK_LINES:])[-4000:]
+    listed = "\n".join(f"{name} {version}" for name, version in versions.items())
+    folded = (
+        ("The script", script, "python"),
+        ("The end of the traceback", end, ""),
+        ("Versions", listed, ""),
+    )
+    return [
+        f"<details><summary>{title}</summary>\n\n{markdown_block(text, language)}\n\n</details>"
+        for title, text, language in folded
+        if text.strip()
+    ]
