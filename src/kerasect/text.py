@@ -21,7 +21,11 @@ MEGABYTE = 1024 * 1024
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ODD_SPACES = re.compile("[\u00a0\u2002-\u200a\u202f\u3000]")
-_MARKUP = re.compile(r"[\\`*\[|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]|(?<=\d)[.)](?= )(?<=^\d.)")
+_MARKUP = re.compile(
+    r"[\\`*|~$]|^[#>+=-]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # Inside a word it starts no emphasis.
+    r"|\[(?=[^\]]{0,200}\][(\[:])|\](?=[(\[:])"  # Brackets by themselves make no link.
+)
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 
 

@@ -1,6 +1,5 @@
 """From releases to commits, in a real repository, with states that a function gives."""
 
-import collections
 import contextlib
 import os
 import types
@@ -30,11 +29,11 @@ def narrow(monkeypatch, tmp_path):
             return BAD if "return 2" in source else GOOD
 
         seen = Observations(lambda asked: [state_of(point) for point, _ in asked], Policy(width))
-        target = types.SimpleNamespace(project=KERAS, observations=seen, traced=set())
+        target = types.SimpleNamespace(project=KERAS, observations=seen, judges_by_outcome=True)
+        target.called, target.trace = lambda: {"value.py:value"}, lambda points: None
         target.record = lambda *_: make_record()
-        target.records = collections.defaultdict(lambda: [make_record()])
+        target.records = seen.seen
         target.locks = lambda points: [Lock("3.11", {})] * len(points)
-        target.measurer = types.SimpleNamespace(store=types.SimpleNamespace(text=lambda _: ""))
         with made.index.serve() as server:
             own = {
                 "UV_DEFAULT_INDEX": f"{server.url}/simple",
@@ -42,7 +41,7 @@ def narrow(monkeypatch, tmp_path):
             }
             monkeypatch.setattr(os, "environ", {"PATH": os.environ["PATH"], **own})
             repository = RepositoryChoice(str(made.folder), "", contextlib.ExitStack())
-            timeline = Timeline(KERAS, VersionLookup(Index(), repository))
+            timeline = Timeline(KERAS, VersionLookup(Index(), {"keras": repository}))
             ends = Release(older), Release(newer)
             seen.at_least(1, ends)
             (change,) = Narrower(target, timeline).narrow(*ends, tuple(map(seen.state, ends)))

@@ -185,7 +185,8 @@ def _matching_faults(
     ]
     seen = [f"{each.kind} {each.name} {each.several}" for each in differences]
     faults = []
-    for name, fault in catalogue().faults.items():
+    ours = {name: each for name, each in catalogue().faults.items() if each.backend == "tensorflow"}
+    for name, fault in ours.items():
         outcomes = {m.outcome(probe) for m in same for probe in fault.probes}
         measured = bool(outcomes & {*FAULTY})
         # A fault that needs no feature fits any script, so it is named only where it was measured.

@@ -81,11 +81,29 @@ class Follower:
     def changes(self, older: Point, newer: Point, whole: Shift, reduce: bool) -> list[DraftChange]:
         found = []
         for piece in steps.explain(older, newer, whole, self.compare, self._cross):
+            if inside := self._inside_merge(piece, reduce):
+                found += inside
+                continue
             found.append(change := self._change(piece))
             if reduce and change.commit and self._timeline.repository:
                 self._judge_by(piece.last, piece.first, piece.shift)
                 hunks.reduce(change, self._target, self._timeline.repository)
         return found
+
+    def _inside_merge(self, piece: steps.Piece, reduce: bool) -> list[DraftChange]:
+        """A branch may have left before an earlier step, so it is compared with its own start."""
+        repository = self._timeline.repository
+        if not (repository and piece.kind == "step" and isinstance(piece.first, Commit)):
+            return []
+        for side in set(repository.commit(piece.first.name).parents) - {piece.last.name}:
+            base = repository.merge_base(piece.last.name, side)
+            if base and base != side:
+                ends = Commit(base), Commit(side)
+                self._target.observations.at_least(1, ends if self.quantity.exact else ())
+                shift = self.compare(*ends, abs(piece.shift.size) / 2)
+                if shift and shift.verdict == "differs" and shift.size * piece.shift.size > 0:
+                    return self.changes(*ends, shift, reduce)
+        return []
 
     def describe(self, shift: Shift) -> str:
         text = f"{self.quantity.show(shift.before)} -> {self.quantity.show(shift.after)}"
