@@ -10,12 +10,7 @@ from kerasect.errors import BadInput
 from kerasect.scripts import documents, load
 from tests.conftest import CASES, ONE, asserts
 from tests.fakes.index import Server
-
-
-def notebook(*cells):
-    return json.dumps(
-        {"nbformat": 4, "cells": [{"cell_type": "code", "source": cell} for cell in cells]}
-    )
+from tests.scripts.running import notebook
 
 
 @pytest.mark.parametrize(

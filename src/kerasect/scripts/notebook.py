@@ -4,38 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
-import shlex
 import textwrap
-import warnings
 from dataclasses import dataclass, field
 
 from kerasect.errors import BadInput
+from kerasect.scripts import exported, shell, syntax, transcript
 from kerasect.text import plain_spaces
 
 MAX_MAGICS = 500
-_PIP = re.compile(
-    r"(?:(?=\S*python)\S+ -m |\{sys.executable\} -m |uv )?pip3? +(?:-\S+ +)*(\w+)(.*)"
-)
-# They set up or describe Colab's machine; kerasect does that itself.
-_NOT_RUN = re.compile(r"(sudo|apt|apt-get|dpkg|conda|mamba|nvidia-smi|nvcc|kill|reboot)\b")
-_DOWNLOAD = re.compile(r"(wget|curl|gdown|git clone|kaggle)\b")
-_TAKES_VALUE = {
-    "-r",
-    "-c",
-    "-e",
-    "-f",
-    "-i",
-    "-t",
-    "--index-url",
-    "--extra-index-url",
-    "--find-links",
-    "--requirement",
-    "--target",
-}
+MAX_MIXED = 200_000  # Characters. Nobody pastes more, and telling code from results is slow.
+_IPYTHON = "__import__('_kerasect.notebook').notebook"
 _HELP = re.compile(r"(\s*)(?:\?\??[\w.*]+|[\w.*]+\?\??)\s*")
 # Notebooks have `display` without importing it.
 _DISPLAY = "__import__('builtins').display = lambda *all, **_: print(*map(repr, all), sep='\\n')"
 _PROMPT = re.compile(r"\s*(?:>>>|\.\.\.|In \[\d*\]:|\.\.\.:)(?: |$)")
+CELL_MAGIC = re.compile(r"(?:\s*+#.*+\n)*+\s*+%%(\w+)(.*)\n?")
+_TIMING_OPTIONS = re.compile(r"(?:\s*+(?:-[oqtc]*[nrpls] ?\w+|-[oqtc]+|--[\w-]+)(?!\S))*+\s*")
+_SHELL_ALIASES = ("pip", "uv", "conda", "mamba", "ls", "cat", "cp", "mv", "rm", "mkdir", "rmdir")
 
 
 @dataclass
@@ -46,64 +31,142 @@ class Script:
     parts: list[str] = field(default_factory=list)
     requirements: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    written: dict[str, str] = field(default_factory=dict)
+    """The files of its `%%writefile` cells."""
+    shell_words: set[str] = field(default_factory=set)
+    """Some of them name files."""
+    names: set[str] = field(default_factory=set)
+    """Those that its pasted code has defined so far."""
 
     @property
     def source(self) -> str:
         return "\n".join(self.parts)
 
-    def add(self, text: str, where: str, show_last: bool = False) -> None:
-        """With `show_last`, a closing expression is printed, as a notebook shows it."""
-        if show_last and re.search(r"(?<![\w.])display\(", text) and _DISPLAY not in self.parts:
+    def add_cell(self, text: str, where: str) -> None:
+        """A closing expression is printed, as a notebook shows it."""
+        self._define_display(text)
+        self.parts.append(self._special(text, where) or self._shown(text, where, every=False))
+
+    def add_pasted(self, text: str, where: str) -> None:
+        """A file or a block, which may hold results too."""
+        if exported.is_export(text):
+            self._define_display(text)
+        text = exported.uncommented(text)
+        python = self._special(text, where)
+        if python is None:
+            code = self._without_results(text, where)
+            python = self._python(code, where)
+            if code != text:
+                python = syntax.showing(python, every=True)
+            elif transcript.RESULT_COMMENT.search(text):
+                python = syntax.showing(
+                    python, every=True, if_followed_by=transcript.RESULT_COMMENT
+                )
+        self.parts.append(python)
+
+    def show_last(self) -> None:
+        """The next block turned out to be the result of the last one."""
+        self.parts[-1] = syntax.showing(self.parts[-1], every=False)
+
+    def shell(self, line: str, captured: bool = False, cell: bool = False) -> str:
+        """The Python expression for a shell line or cell."""
+        command = shell.read(line.strip())
+        self.requirements += command.requirements
+        self.notes += command.notes
+        self.shell_words.update(re.findall(r"[\w./-]+\.\w+", line[:2000]) if command.runs else ())
+        if captured:
+            return f"{_IPYTHON}.getoutput({command.text!r})"
+        options = ", check=True" * (cell or command.reproduces) + ", expand=False" * cell
+        return f"{_IPYTHON}.system({command.text!r}{options})" if command.runs else "None"
+
+    def _define_display(self, text: str) -> None:
+        if re.search(r"(?<![\w.])display\(", text) and _DISPLAY not in self.parts:
             self.parts.append(_DISPLAY)
-        if re.search(r"(?m)^[^\S\n]*(>>> |In \[\d*\]: )", plain_spaces(text)) and not parses(text):
-            lines = plain_spaces(text).split("\n")
-            typed = [
-                _PROMPT.sub("", line, count=1) if _PROMPT.match(line) else "" for line in lines
-            ]
-            self.parts.append(_showing(self._python("\n".join(typed), where), every=True))
-        elif magic := re.match(r"\s*%%(\w+)(.*)\n?", text):
-            self._cell_magic(magic[1], magic[2].split(), text[magic.end() :], where)
-        else:
-            python = self._python(text, where)
-            self.parts.append(_showing(python, every=False) if show_last else python)
 
-    def shell(self, command: str) -> str:
-        """The Python for one shell line."""
-        steps = [step.strip() for step in re.split(r"&&|;", command)]
-        pips = [pip for step in steps if (pip := _PIP.match(step))]
-        for pip in pips:
-            self.requirements += _installed(pip[2]) if pip[1] == "install" else []
-        if pips or _NOT_RUN.match(steps[0]):
-            self.notes += [] if pips else [f"not run: {command.strip()[:60]}"]
-            return "pass"
-        run = f"__import__('subprocess').call({command.strip()!r}, shell=True)"
-        if _DOWNLOAD.match(steps[0]):
-            return f"if {run}: raise ConnectionError({f'{command.strip()} failed'!r})"
-        if re.match(r"(python[\d.]*|pytest)\b", steps[-1]):  # This is the reproduction itself.
-            return f"if _ := {run}: raise SystemExit(_)"
-        return f"_ = {run}"
+    def _shown(self, text: str, where: str, every: bool) -> str:
+        return syntax.showing(self._python(text, where), every)
 
-    def _cell_magic(self, magic: str, words: list[str], body: str, where: str) -> None:
-        if magic in ("writefile", "file") and words:
-            mode = "a" if "-a" in words else "w"
-            self.parts.append(f"with open({words[-1]!r}, {mode!r}) as _file: _file.write({body!r})")
-            self.parts.append("__import__('sys').path.insert(0, '')")
-        elif magic in ("bash", "sh", "shell"):
-            kept = [line for line in body.split("\n") if not (_is_setup(line) and self.shell(line))]
-            command = ["bash", "-c", "\n".join(kept)]
-            self.parts.append(
-                f"if _ := __import__('subprocess').call({command!r}): raise SystemExit(_)"
+    def _special(self, text: str, where: str) -> str | None:
+        """The Python for a cell magic or for a session with prompts."""
+        if magic := CELL_MAGIC.match(text):
+            # The comments above it may be a PEP 723 block.
+            above = re.sub(r"(?m)^[^\S\n]+", "", text[: magic.start(1) - 2])
+            return above + self._cell_magic(magic[1], magic[2], text[magic.end() :], where)
+        plain = plain_spaces(text)
+        typed = re.findall(r"(?m)^[^\S\n]*(?:>>> |In \[\d*\]: )(.*)", plain)
+        if not typed or syntax.parses(text):
+            return None
+        if not _PROMPT.match(plain) and all(map(transcript.is_result, typed)):
+            return None
+        lines = plain.split("\n")
+        first = next(at for at, line in enumerate(lines) if re.match(r"\s*(>>> |In \[)", line))
+        above = textwrap.dedent("\n".join(lines[:first]))
+        is_setup = bool(re.search(r"(?m)^(import|from|def) |=", above)) and syntax.parses(above)
+        kept = above.split("\n") if is_setup else []
+        left_out = []
+        for at, line in enumerate(lines[len(kept) :], len(kept)):
+            prompt = _PROMPT.match(line)
+            kept.append(line[prompt.end() :] if prompt else "")
+            left_out += [] if prompt else [at]
+        self._note_results(lines, left_out, where)
+        return self._shown("\n".join(kept), where, every=True)
+
+    def _without_results(self, text: str, where: str) -> str:
+        is_file = where == self.name
+        if len(text) > MAX_MIXED or (
+            is_file and syntax.parses(text) and not transcript.may_hold_results(text)
+        ):
+            return text
+        found = transcript.read(textwrap.dedent(plain_spaces(text)), self.names)
+        if not found.has_code or (is_file and not found.starts_with_code):
+            return text
+        self._note_results(found.lines, found.results, where)
+        results = set(found.results)
+        return "\n".join("" if at in results else line for at, line in enumerate(text.split("\n")))
+
+    def _note_results(self, lines: list[str], indexes: list[int], where: str) -> None:
+        filled = [at for at in indexes if lines[at].strip()]
+        present = set(filled)
+        starts = [at + 1 for at in filled if at - 1 not in present]
+        ends = [at + 1 for at in filled if at + 1 not in present]
+        spans = [f"{a}-{b}" if a < b else str(a) for a, b in zip(starts, ends, strict=True)]
+        if spans:
+            listed = ", ".join(spans[:20]) + ", ..." * (len(spans) > 20)
+            self.notes.append(
+                f"left out as output: {where}, line{'s' * (len(filled) > 1)} {listed}"
             )
-        elif magic in ("time", "timeit", "capture", "prun", "python"):
-            self.parts.append(_showing(self._python("\n" + body, where), every=False))
-        else:
-            self.notes.append(f"not run: a %%{magic} cell")
+
+    def _cell_magic(self, magic: str, line: str, body: str, where: str) -> str:
+        words = line.split()
+        if magic == "script" and words:
+            magic = words[0].rpartition("/")[2]
+        if magic in ("writefile", "file") and words:
+            mode = "a" if {"-a", "--append"} & {*words} else "w"
+            name = re.sub(r"(?<!\S)(-a|--append)(?!\S)", "", line).strip().strip("'\"")
+            self.written[name] = self.written.get(name, "") * (mode == "a") + body
+            path = f"{_IPYTHON}.expand({name!r})" if re.search(r"[{$]", name) else repr(name)
+            return (
+                f"with open({path}, {mode!r}, encoding='utf-8') as _file: _file.write({body!r})\n"
+                "__import__('sys').path.insert(0, '')"
+            )
+        if magic in ("bash", "sh", "shell"):
+            return self.shell(body, cell=True)
+        if magic in ("time", "timeit", "capture", "prun", "python", "python3"):
+            setup = _split_options(line)[1] if magic == "timeit" else ""
+            inner = CELL_MAGIC.match(body) if body.count("%%") < 20 else None
+            if inner:
+                return self._cell_magic(inner[1], inner[2], body[inner.end() :], where)
+            return self._shown(f"{setup}\n{body}", where, every=False)
+        self.notes.append(f"not run: a %%{magic} cell")
+        return "pass"
 
     def _python(self, text: str, where: str) -> str:
         """Only lines at which Python stops are rewritten, so strings keep their content."""
         for _ in range(MAX_MAGICS):
             try:
-                _parse(text)
+                tree = syntax.parse(text)
+                calls = list(exported.calls(tree)) if "get_ipython" in text else []
+                edits = [(call, self._call(call, method, where)) for call, method in calls]
             except (RecursionError, MemoryError, ValueError):
                 raise BadInput(f"{where} is too deeply nested, or is not text.") from None
             except SyntaxError as problem:
@@ -115,8 +178,27 @@ class Script:
                     ) from None
                 text = mended
             else:
-                return text
+                if not edits:
+                    self.names |= syntax.bound_in(tree) if where != self.name else set()
+                    return text
+                text = syntax.replaced(text, edits)
         raise BadInput(f"{where} has over {MAX_MAGICS} shell lines and magics.", "Cut it down.")
+
+    def _call(self, call: ast.Call, method: str, where: str) -> str:
+        """The Python for `get_ipython().method(...)`."""
+        texts = [exported.template(argument) for argument in call.args]
+        if method in ("system", "system_raw", "getoutput") and texts:
+            return self.shell(texts[0], captured=method == "getoutput")
+        if method in ("run_line_magic", "magic") and texts:
+            python = self._line_magic(" ".join(texts).lstrip("%"))
+        elif method == "run_cell_magic" and len(texts) == 3:
+            python = self._cell_magic(texts[0], texts[1], texts[2], where)
+        else:
+            self.notes.append(f"not run: get_ipython().{method}")
+            return "None"
+        if "\n" not in python and _is_expression(python):
+            return f"({ast.unparse(syntax.parse(python))})"
+        return python if call.col_offset == 0 else f"exec({python!r}, globals(), locals())"
 
     def _mend(self, text: str, number: int) -> str:
         lines = text.split("\n")
@@ -127,71 +209,69 @@ class Script:
             lines[at] = plain_spaces(lines[at])
         elif asking := _HELP.fullmatch(lines[at]):
             lines[at] = f"{asking[1]}pass"
-        elif magic := re.match(r"(\s*)(!|%|(?=pip3? install ))(.*)", lines[at]):
-            rest, following = magic[3], at + 1
+        elif magic := transcript.MAGIC.match(lines[at]):
+            rest, following = magic["rest"], at + 1
             while rest.endswith("\\") and following < len(lines):
                 rest, lines[following] = rest[:-1] + lines[following], ""
                 following += 1
-            lines[at] = magic[1] + (self._line_magic(rest) if magic[2] == "%" else self.shell(rest))
+            target, sign = magic["target"] or "", magic["sign"]
+            captured = bool(target) or sign == "!!"
+            python = self._line_magic(rest) if sign == "%" else self.shell(rest, captured)
+            lines[at] = magic["indent"] + target + python
         else:
             return text if textwrap.dedent(text).split() != text.split() else textwrap.dedent(text)
         return "\n".join(lines)
 
     def _line_magic(self, line: str) -> str:
+        """An expression, except for `%env` and for a timed statement."""
         magic, _, rest = line.strip().partition(" ")
-        if magic in ("pip", "conda"):
+        rest = rest.strip()
+        if magic in _SHELL_ALIASES:
             return self.shell(line)
-        if magic in ("env", "set_env") and (pair := re.match(r"(\w+)[= ]\s*(.*)", rest.strip())):
-            return f"__import__('os').environ[{pair[1]!r}] = {pair[2]!r}"
-        if magic == "run" and (words := [word for word in rest.split() if word != "-i"]):
-            run = f"__import__('runpy').run_path({words[0]!r}, globals(), '__main__')"
-            return f"__import__('sys').argv = {words!r}; globals().update({run})"
+        if magic in ("sx", "system"):
+            return self.shell(rest, captured=True)
+        if magic in ("env", "set_env") and rest:
+            return _variable(rest)
         if magic in ("time", "timeit", "prun"):
-            return re.sub(r"^(\s*-[nr] ?\d+)*\s*", "", rest) or "pass"
-        if magic == "cd":
-            return f"__import__('os').chdir({rest.strip()!r})"
-        self.notes.append(f"not run: %{magic}")
-        return "pass"
+            return _timed(rest, magic)
+        if magic in ("run", "cd") and rest:
+            self.shell_words.update(rest.split())
+            argument = rest.removeprefix("-q ") if magic == "cd" else rest
+            return f"{_IPYTHON}.{magic}({argument!r})"
+        if magic == "pwd":
+            return "__import__('os').getcwd()"
+        self.notes.append(f"not run: %{magic[:60]}")
+        return "None"
 
 
-def parses(text: str) -> bool:
-    try:
-        _parse(text)
-    except (SyntaxError, RecursionError, MemoryError, ValueError):
-        return False
-    return True
+def _is_expression(python: str) -> bool:
+    tree = syntax.tree_of(python)
+    return tree is not None and [type(statement) for statement in tree.body] == [ast.Expr]
 
 
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
+def _variable(line: str) -> str:
+    """`%env`."""
+    pair = re.match(r"(\w+)(?: *= *| +)(.*)", line)
+    if not pair:
+        return f"__import__('os').environ.get({line!r})"
+    value = f"{_IPYTHON}.expand({pair[2]!r})" if re.search(r"[{$]", pair[2]) else repr(pair[2])
+    # In this form, the variable and a backend that it chooses are seen before the run.
+    return f"__import__('os').environ[{pair[1]!r}] = {value}"
 
 
-def _is_setup(line: str) -> bool:
-    return bool(_PIP.match(line.strip()) or _NOT_RUN.match(line.strip()))
+def _split_options(line: str) -> tuple[str, str]:
+    options = _TIMING_OPTIONS.match(line)
+    return (options[0], line[options.end() :]) if options else ("", line)
 
 
-def _installed(arguments: str) -> list[str]:
-    arguments = re.split(r"\s(?:\d?>|&>|\|)", arguments)[0]
-    try:
-        words = shlex.split(arguments, comments=True)
-    except ValueError:
-        words = arguments.split()
-    pairs = zip(["", *words], words, strict=False)
-    return [
-        word for before, word in pairs if not word.startswith("-") and before not in _TAKES_VALUE
-    ]
-
-
-def _showing(python: str, every: bool) -> str:
-    statements = _parse(python).body
-    lines = [line.encode() for line in python.split("\n")]
-    for statement in reversed(statements if every else statements[-1:]):
-        if isinstance(statement, ast.Expr) and statement.end_lineno:
-            last, end = statement.end_lineno - 1, statement.end_col_offset
-            if not lines[last][end:].strip().startswith(b";"):
-                lines[last] = lines[last][:end] + b"))" + lines[last][end:]
-                first, start = statement.lineno - 1, statement.col_offset
-                shown = b"__import__('sys').displayhook(("
-                lines[first] = lines[first][:start] + shown + lines[first][start:]
-    return b"\n".join(lines).decode()
+def _timed(line: str, magic: str) -> str:
+    """Code is run once, unless the script asks for its times."""
+    options, code = _split_options(line)
+    if magic != "timeit" or not re.search(r"(?<!\S)-[qtc]*o", options):
+        return code or "None"
+    loops, repeat = (re.search(rf"{letter} ?(\d{{1,9}})", options) for letter in "nr")
+    counts = f"{int(loops[1]) if loops else 0}, {int(repeat[1]) if repeat else 7}"
+    if _is_expression(code):
+        return f"{_IPYTHON}.timeit(lambda: ({ast.unparse(syntax.parse(code))}), {counts})"
+    run = f"lambda names={{**globals(), **locals()}}: exec({code!r}, names)"
+    return f"{_IPYTHON}.timeit({run}, {counts})"

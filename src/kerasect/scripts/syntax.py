@@ -1,0 +1,77 @@
+"""Parsing a stranger's Python, and editing it without moving its lines."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable
+
+
+def parse(text: str | bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
+def tree_of(text: str | bytes) -> ast.Module | None:
+    try:
+        return parse(text)
+    except (SyntaxError, RecursionError, MemoryError, ValueError):
+        return None
+
+
+def parses(text: str) -> bool:
+    return tree_of(text) is not None
+
+
+def replaced(python: str, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> str:
+    """Put each text in the place of its node. The nodes must not overlap."""
+    lines = [line.encode() for line in python.split("\n")]
+    for node, text in sorted(edits, key=lambda e: (e[0].lineno, e[0].col_offset), reverse=True):
+        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+        whole = lines[first][: node.col_offset] + text.encode() + lines[last][node.end_col_offset :]
+        lines[first : last + 1] = [whole, *[b""] * (last - first)]
+    return b"\n".join(lines).decode()
+
+
+def showing(python: str, every: bool, if_followed_by: re.Pattern[str] | None = None) -> str:
+    """Print the value of the last expression, as a notebook does, or of each, as a prompt does."""
+    statements = parse(python).body
+    lines = [line.encode() for line in python.split("\n")]
+    for statement in reversed(statements if every else statements[-1:]):
+        if isinstance(statement, ast.Expr) and statement.end_lineno:
+            last, end = statement.end_lineno - 1, statement.end_col_offset
+            after = b" ".join([lines[last][end:], *lines[last + 1 : last + 2]]).decode().strip()
+            if if_followed_by and not if_followed_by.match(after):
+                continue
+            docstring = every and lines[last][:end].endswith((b'"""', b"'''"))
+            if not (docstring or lines[last][end:].strip().startswith(b";")):
+                lines[last] = lines[last][:end] + b"))" + lines[last][end:]
+                first, start = statement.lineno - 1, statement.col_offset
+                shown = b"__import__('sys').displayhook(("
+                lines[first] = lines[first][:start] + shown + lines[first][start:]
+    return b"\n".join(lines).decode()
+
+
+def futures_first(python: str) -> str:
+    """Any cell may begin with `from __future__`, but a script only once."""
+    tree = tree_of(python) if "__future__" in python else None
+    body = tree.body[ast.get_docstring(tree) is not None :] if tree else []
+    futures = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+    if futures == body[: len(futures)]:
+        return python
+    first = "; ".join(dict.fromkeys(map(ast.unparse, futures)))
+    return f"{first}\n{replaced(python, ((future, 'pass') for future in futures))}"
+
+
+def bound_in(tree: ast.AST) -> set[str]:
+    """The names that are given a value anywhere in it; `*` for a star import."""
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+    return names
