@@ -46,7 +46,7 @@ BOTH_WAYS = pytest.mark.parametrize("mode", [(), ("--isolated",)], ids=["forked"
             "error",
             "missing import torch: add --with torch",
         ),
-        ("import sklearn", "error", "missing import sklearn: add --with scikit-learn"),
+        ("__import__('sklearn')", "error", "missing import sklearn: add --with scikit-learn"),
         ("raise ConnectionError('no route')", "error", "a download or connection failed"),
         (
             "open('/dev/full', 'wb', 0).write(b'x')",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -9,12 +10,14 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from kerasect.api import session, user_project
 from kerasect.api.requests import Measuring
-from kerasect.environments import local_packages
+from kerasect.environments import checkout, local_packages
 from kerasect.errors import BadInput
-from kerasect.model.answers import OnProgress
-from kerasect.model.combination import Source
+from kerasect.model.answers import OnProgress, Progress
+from kerasect.model.combination import Source, project_of
 from kerasect.model.probe import Probe
 from kerasect.scripts import load
 from kerasect.text import MEGABYTE, read_text
@@ -33,9 +36,11 @@ class Loader:
         self._progress = progress
         self._places = [text for text in request.requirements if _is_place(text)]
         named, self._local = split_requirements(request.requirements)
-        self.options = session.script_options(
-            replace(request, requirements=named), progress, usual_seed
-        )
+        options = session.script_options(replace(request, requirements=named), progress, usual_seed)
+        provided = {name for source in self._local for name in _provided_by(source)}
+        provided.add(project_of(getattr(request, "package", None) or "keras"))
+        self.options = replace(options, provided=frozenset(provided))
+        self._warned: set[str] = set()
 
     def load(self, written: str, folder: Path = Path()) -> Loaded:
         loaded: Loaded
@@ -45,6 +50,7 @@ class Loader:
             loaded = suite, (None,)
         else:
             loaded = load.load(written, self.options, folder)
+            self._check_python(loaded[0])
         return self._with_local(loaded[0]), loaded[1]
 
     def with_its_tests(self, written: str) -> list[Loaded]:
@@ -62,6 +68,20 @@ class Loader:
         options = replace(self.options, arguments=(), fail_if=None, pass_if=None)
         probe = self._with_local(load.load(self.request.prepare, options)[0])
         return replace(probe, keeps_files=True)
+
+    def _check_python(self, probe: Probe) -> None:
+        allowed = SpecifierSet(probe.installs.requires_python)
+        for value in self.request.axes["python"] if allowed else ():
+            if not re.fullmatch(r"\d+\.\d+(\.\d+)?", value.text):
+                continue
+            is_minor = value.text.count(".") == 1
+            meant = [f"{value.text}.{patch}" for patch in range(40)] if is_minor else [value.text]
+            said = (
+                f"{probe.script} requires Python {allowed}; --python {value.text} overrules that."
+            )
+            if not any(version in allowed for version in meant) and said not in self._warned:
+                self._warned.add(said)
+                self._progress(Progress("warning", said))
 
     def _with_local(self, probe: Probe) -> Probe:
         if not self._local:
@@ -115,6 +135,18 @@ def split_requirements(lines: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[S
     if any(source.project == "keras" for source in local):
         raise BadInput("--with cannot choose Keras.", "Name its folder with --keras.")
     return tuple(line for line in lines if not _is_place(line)), tuple(local)
+
+
+def _provided_by(source: Source) -> set[str]:
+    """Its project, those that it requires, and the modules that it may install."""
+    files = checkout.files_of(source)
+    paths = list(files)
+    for name in (name for name in files if name.endswith(".whl") and len(files) == 1):
+        with zipfile.ZipFile(io.BytesIO(files[name])) as wheel:
+            paths = wheel.namelist()
+    modules = (re.sub(r"^(src|lib|python)/", "", path) for path in paths if path.endswith(".py"))
+    tops = {re.split(r"[/.]", module)[0] for module in modules}
+    return {source.project, *map(project_of, source.requires), *tops}
 
 
 def _is_place(text: str) -> bool:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -188,6 +190,13 @@ def script_options(request: Measuring, progress: OnProgress, usual_seed: str = "
                 "The code was not run.", "Answer y, or pass --yes once you have read it."
             )
 
+    @functools.cache
+    def may_install(name: str) -> bool:
+        """`--yes` is no answer here: it is given unseen, and a stranger may own the name."""
+        question = f"The script imports {name}. Anyone may own that name on the index. Install it?"
+        return bool(request.confirm and request.confirm(question))
+
+    can_ask = request.confirm and sys.stdin and not sys.stdin.closed and sys.stdin.isatty()
     return load.Options(
         requirements=tuple(map(suites.requirement, request.requirements)),
         arguments=request.arg,
@@ -197,6 +206,7 @@ def script_options(request: Measuring, progress: OnProgress, usual_seed: str = "
         pass_if=request.pass_if,
         seed=None if seed == "none" else int(seed),
         confirm=confirm,
+        may_install=may_install if can_ask else None,
     )
 
 

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from kerasect import folders
 from kerasect.model.probe import Probe
-from kerasect.scripts.local_files import UNDER_TEST
+from kerasect.scripts.imports import distribution_of
+from kerasect.scripts.local_files import UNDER_TEST, homes_in_project
 
 _BACKENDS = ("torch", "jax", "openvino")
-_DISTRIBUTION_OF = {
-    "sklearn": "scikit-learn",
-    "PIL": "pillow",
-    "cv2": "opencv-python",
-    "yaml": "pyyaml",
-}
 _MODULE = re.compile(r"No module named '([\w.]+)'|(?:must|to|[Pp]lease) install `?([\w-]+)")
 NO_TENSORFLOW = re.compile(
     r"No module named '(?:tensorflow)'|requires the tensorflow module|requires TensorFlow"
@@ -34,7 +27,6 @@ _FILE = [
     re.compile(r"Could not find directory (\S+)|file does not exist at: ([^\s{]+)"),
     re.compile(r"FileNotFoundError: (?:(\S+) not found\.|(.+))"),
 ]
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 
 @dataclass(frozen=True)
@@ -71,35 +63,14 @@ def _module(module: str, in_script: bool, probe: Probe) -> Missing:
     if top in probe.code_names:
         way_out = f"your own {top} has no such module"
     elif probe.suite and top not in ("jax", "torch"):
-        name = _DISTRIBUTION_OF.get(top, top.replace("_", "-"))
-        way_out = f"add it to the project's dependencies, or pass --with {name}"
+        way_out = f"add it to the project's dependencies, or pass --with {distribution_of(top)}"
     elif top in ("jax", "torch"):
         way_out = f"add --backend {top}, or --with {top} if Keras is not to run on it"
-    elif home := _in_project(top, probe):
+    elif probe.folder and (home := homes_in_project({top}, Path(probe.folder)).get(top)):
         way_out = f"it is in your project; add --env PYTHONPATH={home}"
     else:
-        way_out = f"add --with {_DISTRIBUTION_OF.get(top, top.replace('_', '-'))}"
+        way_out = f"add --with {distribution_of(top)}"
     return Missing(f"missing import {module}: {way_out}", in_script or chosen)
-
-
-def _in_project(module: str, probe: Probe) -> str | None:
-    """The folder of the user's that holds this module. The index may have a stranger's."""
-    if probe.folder is None or module in UNDER_TEST:
-        return None
-    folder = Path(probe.folder)
-    marked = (
-        place
-        for place in (folder, *folder.parents)
-        if place != Path.home() and any(os.path.lexists(place / mark) for mark in _PROJECT_MARKS)
-    )
-    for root in dict.fromkeys([next(marked, folder), Path.cwd()]):
-        for item in itertools.islice(folders.files_in(root, folders.is_generated), 20_000):
-            path = Path(item)
-            found = path.parent if path.parent.name == module else path.with_suffix("")
-            is_top_level = not (found.parent / "__init__.py").exists()
-            if path.suffix == ".py" and found.name == module and is_top_level:
-                return os.path.relpath(found.parent)
-    return None
 
 
 def _file(name: str, probe: Probe) -> Missing:

@@ -7,8 +7,10 @@ import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from kerasect import places
 from kerasect.errors import BadInput
@@ -36,12 +38,16 @@ class _Table(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     reported: tuple[Report, ...] = ()
 
 
-def read(source: str, name: str, folder: Path | None = None) -> About:
+def _table(source: str) -> dict[str, Any]:
     block = _BLOCK.search(source)
-    if not block:
-        return About()
+    return tomllib.loads(
+        "".join(line[2:] + "\n" for line in block[1].splitlines()) if block else ""
+    )
+
+
+def read(source: str, name: str, folder: Path | None = None) -> About:
     try:
-        table = tomllib.loads("".join(line[2:] + "\n" for line in block[1].splitlines()))
+        table = _table(source)
         own = msgspec.convert(table.get("tool", {}).get("kerasect", {}), _Table)
         dependencies = msgspec.convert(table.get("dependencies", []), tuple[str, ...])
     except (ValueError, AttributeError, msgspec.ValidationError) as problem:
@@ -57,6 +63,18 @@ def read(source: str, name: str, folder: Path | None = None) -> About:
     if fields.pop("main") or not fields["variants"]:
         fields["variants"] = (None, *fields["variants"])
     return About(**fields, dependencies=dependencies)
+
+
+def requires_python(source: str, name: str) -> str:
+    """For a source that `read` has accepted."""
+    written = _table(source).get("requires-python", "")
+    try:
+        return str(SpecifierSet(str(written)))
+    except InvalidSpecifier:
+        raise BadInput(
+            f"{name}: requires-python = {repr(written)[:40]} is not a version specifier.",
+            'Write it like ">=3.10".',
+        ) from None
 
 
 def built_in_file(name: str) -> Path:

@@ -14,11 +14,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kerasect.errors import BadInput, suggest
+from kerasect.model.combination import project_of
 from kerasect.model.outcomes import BACKEND_TITLES, BackendName
-from kerasect.model.probe import Probe, Tests
+from kerasect.model.probe import Installs, Probe, Tests
 from kerasect.privacy import SECRET_NAME, mask_arguments
-from kerasect.scripts import about, backend_choice, discovery, documents, github
-from kerasect.scripts.local_files import UNDER_TEST, LocalFiles, absolute_paths
+from kerasect.scripts import about, backend_choice, discovery, documents, github, imports
+from kerasect.scripts.local_files import UNDER_TEST, LocalFiles, absolute_paths, homes_in_project
 from kerasect.scripts.notebook import Script
 from kerasect.text import MEGABYTE, decode, printable, read_text
 
@@ -44,6 +45,10 @@ class Options:
     seed: int | None = 0
     confirm: Callable[[str, str], None] | None = None
     """Is shown downloaded code before it runs, and raises to refuse it."""
+    may_install: Callable[[str], bool] | None = None
+    """Is asked about an imported name that is not well known."""
+    provided: frozenset[str] = frozenset()
+    """Modules and projects that are installed from somewhere other than `requirements`."""
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -101,7 +106,7 @@ def load(
     probe = replace(
         probe,
         spelling=probe.name if probe.built_in else short(written, folder),
-        options=options.as_flags(),
+        options=(*options.as_flags(), *probe.options),
     )
     if variant is None:
         return probe, probe.about.variants
@@ -224,6 +229,7 @@ def _assemble(
     tests = tests or discovery.find(script.source, script.name)
     env = {}
     if not built_in:
+        nearby.strings |= script.shell_words
         mentions = {*nearby.strings, *(word.rpartition("=")[2] for word in options.arguments)}
         nearby.add_data(mentions)
         if beside := script_name.rpartition("/")[0]:
@@ -235,6 +241,11 @@ def _assemble(
     if tests.pytest:
         requirements.append("pytest")
     env = env | facts.env | options.env
+    agreed: list[str] = []
+    if not built_in:
+        wanted = _not_provided(script, script_name, nearby, env, options, requirements)
+        known, agreed = _for_imports(wanted, options, script.notes)
+        requirements += [*known, *agreed]
     backend = _backend(env, {} if built_in else nearby.code)
     named = absolute_paths([*nearby.strings, *options.arguments, *env.values()])
     if "PYTHONPATH" in env:  # The script runs in another folder.
@@ -257,11 +268,65 @@ def _assemble(
         pass_if=options.pass_if,
         seed=options.seed,
         notes=tuple(script.notes),
+        options=tuple(f"--with={name}" for name in agreed),
+        installs=Installs(requires_python=about.requires_python(script.source, script.name)),
         tests=tests,
         folder=str(folder.absolute()) if folder else None,
         named_paths=() if built_in else named,
         secrets=options.secrets,
     )
+
+
+def _not_provided(
+    script: Script,
+    script_name: str,
+    nearby: LocalFiles,
+    env: dict[str, str],
+    options: Options,
+    requirements: list[str],
+) -> list[str]:
+    """The modules that a script imports, and that nothing of the user's accounts for."""
+    written = {
+        os.path.normpath(name): text.encode("utf-8", "replace")
+        for name, text in script.written.items()
+    }
+    run = {
+        name: content
+        for name, content in (nearby.data | written).items()
+        if name.endswith(".py") and (name in written or name in script.shell_words)
+    }
+    conftests = [name for name in nearby.code if Path(name).name == "conftest.py"]
+    modules = imports.from_outside([script_name, *conftests, *run], nearby.code | run)
+    projects = {*map(project_of, (*requirements, *options.requirements)), *options.provided}
+    paths = [
+        Path(part).expanduser() for part in env.get("PYTHONPATH", "").split(os.pathsep) if part
+    ]
+    given = {Path(place).stem for place in options.data} | {Path(name).stem for name in written}
+    wanted = {
+        module
+        for module in modules
+        if not (module in given or module in options.provided or imports.is_named(module, projects))
+        and not any((path / name).exists() for path in paths for name in (module, f"{module}.py"))
+    }
+    if not options.may_install:
+        wanted &= imports.WELL_KNOWN.keys()
+    return sorted(wanted - {*(homes_in_project(wanted, nearby.folder) if nearby.folder else ())})
+
+
+def _for_imports(
+    modules: list[str], options: Options, notes: list[str]
+) -> tuple[list[str], list[str]]:
+    """The well-known distributions for these modules, and the others that the user agrees to."""
+    known, agreed = list[str](), list[str]()
+    for module in modules:
+        name = imports.distribution_of(module)
+        if module in imports.WELL_KNOWN:
+            known.append(name)
+        elif module.isascii() and options.may_install and options.may_install(name):
+            agreed.append(name)
+    if known or agreed:
+        notes.append(f"installed for its imports: {', '.join(dict.fromkeys(known + agreed))}")
+    return known, agreed
 
 
 def inherited(strings: set[str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
 import os
 import re
 import sys
@@ -20,6 +21,7 @@ MAX_BYTES = 200 * MEGABYTE
 MAX_FILES = 10_000
 # A script that sits in a checkout must get the version under test, and not the checkout.
 UNDER_TEST = ("keras", "tensorflow", "tf_keras")
+_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 _FILLED_IN = re.compile(r"(\{[^{}]*\}|%\d*[ds]|\*)+")
 
 
@@ -118,6 +120,25 @@ class LocalFiles:
                         "Refer to large data by its absolute path: it is then read in place.",
                     )
                 yield name, path.read_bytes()
+
+
+def homes_in_project(modules: set[str], folder: Path) -> dict[str, str]:
+    """The folders of the user's that hold these modules. The index may have a stranger's."""
+    wanted, homes = modules - {*UNDER_TEST}, dict[str, str]()
+    folder = folder.absolute()
+    marked = (
+        place
+        for place in (folder, *folder.parents)
+        if place != Path.home() and any(os.path.lexists(place / mark) for mark in _PROJECT_MARKS)
+    )
+    for root in dict.fromkeys([next(marked, folder), Path.cwd()]) if wanted else ():
+        for item in itertools.islice(folders.files_in(root, folders.is_generated), 20_000):
+            if item.name.endswith(".py"):
+                path = Path(item)
+                for found in (path.parent, path.with_suffix("")):
+                    if found.name in wanted and not (found.parent / "__init__.py").exists():
+                        homes.setdefault(found.name, os.path.relpath(found.parent))
+    return homes
 
 
 def absolute_paths(texts: Iterable[str]) -> tuple[str, ...]:
