@@ -119,6 +119,7 @@ class _Reader:
         end = self._statement_end(at)
         if (tree := syntax.tree_of("\n".join(self.lines[at:end]))) and tree.body:
             return end, self._is_code(tree)
+        self.unclosed += end - at > 50  # The next line would be followed just as far.
         called = re.match(r"[\w.]+(?=\()", line)
         if _LIKE_CODE.match(line) and not (called and _REPR.fullmatch(called[0])):
             self.may_print = True
