@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import re
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,10 @@ from pathlib import Path
 from kerasect.environments import cache, processes
 from kerasect.errors import BadInput, Unavailable
 from kerasect.privacy import hide_credentials
-from kerasect.text import digest, printable
+from kerasect.text import digest, printable, shorten, version_order
 
+# For `rev-parse --end-of-options`. Next comes `fetch --no-write-fetch-head`, of 2.29.
+LEAST_VERSION = "2.30"
 _FETCH_AFTER_SECONDS = 3600
 _FORMAT = "%H%x00%P%x00%an%x00%cI%x00%s"
 _SETTINGS = (
@@ -50,6 +53,14 @@ class LogEntry:
 
 
 def git(folder: Path, *arguments: str, given: bytes = b"", timeout: float | None = None) -> bytes:
+    """Run git in a repository that the user has named or that we have made, bare or not."""
+    return git_in_tree(folder, *_naming(folder), *arguments, given=given, timeout=timeout)
+
+
+def git_in_tree(
+    folder: Path, *arguments: str, given: bytes = b"", timeout: float | None = None
+) -> bytes:
+    """Leave finding the repository to git, which may refuse a bare one among a project's files."""
     # A hook's GIT_DIR, or the user's choice of diff format, must not change what we read.
     kept = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG", "GIT_ASKPASS", "GIT_EXEC", "GIT_PROXY")
     environment = {
@@ -61,9 +72,46 @@ def git(folder: Path, *arguments: str, given: bytes = b"", timeout: float | None
         command, folder=folder, environment=environment, given=given, timeout=timeout
     )
     if done.returncode:
-        said = hide_credentials(printable(done.stderr.decode("utf-8", "replace"))).strip()
-        raise GitFailed(said.splitlines()[-1].removeprefix("fatal: ") if said else "git failed")
+        raise GitFailed(_complaint(done.stderr))
     return done.stdout
+
+
+def _naming(folder: Path) -> tuple[str, ...]:
+    """Options that let git use a bare clone under `safe.bareRepository=explicit`."""
+    is_bare = all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
+    if not is_bare or os.path.lexists(folder / ".git"):
+        return ()
+    if hasattr(os, "geteuid") and folder.stat().st_uid == os.geteuid():
+        return (f"--git-dir={folder.absolute()}", "--bare")
+    # --git-dir would skip the check of `safe.directory`, so git must find this one by itself.
+    return ("-c", "safe.bareRepository=all")
+
+
+def _complaint(errors: bytes) -> str:
+    """The cause often comes first, as from ssh, and git's advice last."""
+    said = hide_credentials(printable(errors.decode("utf-8", "replace")))
+    lines = (re.sub(r"^(fatal|error|hint):", "", line).strip() for line in said.splitlines())
+    return shorten("\n".join(dict.fromkeys(filter(None, lines))), 900) or "git failed"
+
+
+def version() -> str:
+    """Such as 2.39.5, or nothing if git does not say."""
+    return _version_of(shutil.which("git"))
+
+
+@functools.cache
+def _version_of(program: str | None) -> str:
+    said = processes.call([program or "git", "--version"]).stdout.decode("utf-8", "replace")
+    number = re.search(r"\d+(\.\d+)+", said)
+    return number[0] if number else ""
+
+
+def require_version() -> None:
+    if (found := version()) and version_order(found) < version_order(LEAST_VERSION):
+        raise Unavailable(
+            f"git {found} is too old: commits need git {LEAST_VERSION} or later.",
+            "Put a newer git on PATH, such as conda-forge's. Releases can be run without one.",
+        )
 
 
 class Repository:
@@ -85,6 +133,7 @@ class Repository:
 
     def find(self, name: str) -> str | None:
         """The commit that a hash, tag, branch or `refs/pull/...` name stands for."""
+        require_version()  # An older git would say that there is no such commit.
         if name.startswith("refs/pull/") and self._ours:
             self.maybe("fetch", "--quiet", "origin", f"+{name}:{name}")
         for spelling in (name, f"origin/{name}"):
@@ -215,6 +264,8 @@ def local_repository(place: str) -> Repository:
     try:
         git(folder, "rev-parse", "--git-dir")
     except GitFailed as problem:
+        if "safe.directory" in problem.message:
+            hint = "Do that if you trust its owner, or pass a clone of your own."
         raise BadInput(f"git cannot read {place}: {problem.message}", hint) from None
     return Repository(folder)
 
@@ -251,6 +302,7 @@ class RepositoryChoice:
 
 @contextlib.contextmanager
 def _cloned(url: str) -> Iterator[Repository]:
+    require_version()
     shown = hide_credentials(url)
 
     def clone(files: Path) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kerasect import folders
-from kerasect.environments.git import GitFailed, git
+from kerasect.environments.git import GitFailed, git_in_tree
 from kerasect.errors import BadInput
 from kerasect.text import MEGABYTE
 
@@ -47,11 +47,11 @@ def _listed(root: Path, depth: int = 0) -> Iterator[Path]:
     listing += (f"--exclude={pattern}" for pattern in _LEFTOVERS)
     names = b""
     with contextlib.suppress(GitFailed):
-        names = git(root, *listing)
+        names = git_in_tree(root, *listing)
     if not names:  # It is in no repository, or one that ignores it. Its own .gitignore still holds.
         with tempfile.TemporaryDirectory(prefix="kerasect-") as empty:
-            git(Path(empty), "init", "--quiet")
-            names = git(root, f"--git-dir={empty}/.git", f"--work-tree={root}", *listing)
+            git_in_tree(Path(empty), "init", "--quiet")
+            names = git_in_tree(root, f"--git-dir={empty}/.git", f"--work-tree={root}", *listing)
     for name in filter(None, names.split(b"\0")):
         path = root / os.fsdecode(name)
         if not path.is_dir():
