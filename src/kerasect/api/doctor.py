@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from kerasect import places
-from kerasect.environments import index_settings, pythons
+from kerasect.environments import git, index_settings, pythons
 from kerasect.environments.index import Index
 from kerasect.errors import Unavailable
 from kerasect.running import devices, servers
@@ -59,7 +59,7 @@ def _tools() -> list[Row]:
     has_dask = importlib.util.find_spec("distributed")
     return [
         ("python", "ok" if found else "error", ", ".join(found) + advice),
-        ("git", "ok" if shutil.which("git") else "missing", "for bisecting commits"),
+        _git(),
         (
             "fork",
             "ok" if servers.CAN_FORK else "missing",
@@ -67,6 +67,16 @@ def _tools() -> list[Row]:
         ),
         ("dask", "ok" if has_dask else "missing", "for --scheduler; it is in the [cluster] extra"),
     ]
+
+
+def _git() -> Row:
+    try:
+        git.require_version()
+    except Unavailable as problem:
+        if shutil.which("git"):
+            return ("git", "missing", f"{problem.message} {problem.hint}")
+        return ("git", "missing", f"bisecting commits needs git {git.LEAST_VERSION} or later")
+    return ("git", "ok", f"{git.version()}; bisecting commits needs {git.LEAST_VERSION} or later")
 
 
 def _index() -> Row:
@@ -77,6 +87,7 @@ def _index() -> Row:
         return ("index", "error", f"{problem.message} {problem.hint}")
     from_pip = "UV_DEFAULT_INDEX" in settings.from_pip
     chosen = "pip's index, as uv has none set" if from_pip else "uv's index"
+    chosen += f", and {len(settings.optional)} of pip's extra ones" * bool(settings.optional)
     return ("index", "ok", f"{chosen}; the newest Keras is {newest}")
 
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import datetime
 import html
 import json
-import os
 import re
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 from packaging.tags import platform_tags
@@ -21,17 +17,23 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import Version
 
 from kerasect import places
-from kerasect.environments import index_settings
+from kerasect.environments import index_settings, pip_settings
 from kerasect.errors import Unavailable
 from kerasect.text import digest, write_whole
 
 FRESH_SECONDS = 3600
-NETWORK_HINT = "Check the network, and the index and its login (UV_DEFAULT_INDEX or uv.toml)."
+NETWORK_HINT = index_settings.NETWORK_HINT
 _LINK = re.compile(r"""<a\s((?:[^<>"]|"[^"]{0,2000}+")*+)>([^<]*)</a""", re.IGNORECASE)
 
 
 class NotListed(Unavailable):
     """No index has the project: a wrong name, or an index that hides it."""
+
+
+class _Refused(Unavailable):
+    """The index answered, but with an error."""
+
+    status = 0
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ class Index:
 
     def _rows(self, project: str) -> list[tuple[str, str]]:
         settings = index_settings.read()
-        name = f"{project}-{digest(settings.indexes, settings.find_links)}.json"
+        addresses = map(index_settings.without_login, (*settings.indexes, *settings.find_links))
+        name = f"{project}-{digest(list(addresses), settings.from_all)}.json"
         kept = places.cache() / "listings" / name
         try:
             listing = msgspec.json.decode(kept.read_bytes(), type=list[tuple[str, str]])
@@ -138,9 +141,25 @@ def _date_in(stamp: str) -> str:
 
 
 def _files(project: str, settings: index_settings.IndexSettings) -> list[dict[str, Any]]:
-    pages = (_page(f"{index.rstrip('/')}/{project}/", settings) for index in settings.indexes)
-    files = next(filter(None, pages), [])
-    return files + [file for link in settings.find_links for file in _page(link, settings)]
+    files: list[dict[str, Any]] = []
+    refusal = None
+    for index in settings.indexes:
+        try:
+            files += _page(f"{index.rstrip('/')}/{project}/", settings, index)
+        except _Refused as problem:
+            if problem.status in settings.rules_of(index).ignored_codes:
+                refusal = problem if problem.status == 401 else refusal
+            elif index not in settings.optional:
+                raise
+        except Unavailable:
+            if index not in settings.optional:
+                raise
+        if files and not settings.from_all:
+            break
+    files += (file for link in settings.find_links for file in _page(link, settings, link))
+    if refusal and not files:
+        raise refusal
+    return files
 
 
 def _versions(project: str, files: list[dict[str, Any]]) -> list[tuple[str, str]]:
@@ -159,11 +178,13 @@ def _versions(project: str, files: list[dict[str, Any]]) -> list[tuple[str, str]
     ]
 
 
-def _page(address: str, settings: index_settings.IndexSettings) -> list[dict[str, Any]]:
+def _page(
+    address: str, settings: index_settings.IndexSettings, index: str = ""
+) -> list[dict[str, Any]]:
     if address.startswith(("http://", "https://")):
-        body = _download(address, settings)
+        body = _download(address, index, settings)
     else:
-        place = Path(unquote(address.removeprefix("file://")))
+        place = pip_settings.local_path(address)
         page = place / "index.html" if place.is_dir() else place
         if not page.exists():
             return [{"filename": file.name} for file in place.glob("*")]
@@ -180,34 +201,22 @@ def _page(address: str, settings: index_settings.IndexSettings) -> list[dict[str
     ]
 
 
-def _download(address: str, settings: index_settings.IndexSettings) -> str:
-    import http.client
-    import netrc
-    import urllib.error
-    import urllib.request
+def _download(address: str, index: str, settings: index_settings.IndexSettings) -> str:
+    from kerasect.environments import logins, web
 
     if settings.offline:
         raise Unavailable("uv is set to work offline, and this listing is not cached.")
-    parts = urlsplit(address)
-    request = urllib.request.Request(
-        parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
-        headers={"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"},
-    )
-    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else ""
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        stored = netrc.netrc(os.environ.get("NETRC")).authenticators(parts.hostname or "")
-        login = login or (f"{stored[0]}:{stored[2]}" if stored else "")
-    if login:
-        token = base64.b64encode(login.encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
+    if index in settings.optional and not web.answers(index, settings):
+        return ""
     try:
-        timeout = float(os.environ.get("UV_HTTP_TIMEOUT", "30"))
-        with urllib.request.urlopen(request, timeout=timeout) as answer:
-            return str(answer.read().decode("utf-8", "replace"))
-    except urllib.error.HTTPError as problem:
-        if problem.code == 404:
-            return ""
-        raise Unavailable(f"The package index answered {problem.code}.", NETWORK_HINT) from None
-    except (OSError, ValueError, http.client.HTTPException) as problem:
-        reason = settings.hide(str(getattr(problem, "reason", problem)))
-        raise Unavailable(f"Cannot reach the package index: {reason}.", NETWORK_HINT) from None
+        reply = logins.get(address, index, settings)
+    except ValueError:
+        raise Unavailable("The package index's address is malformed.", NETWORK_HINT) from None
+    if reply.status < 300:
+        return reply.body
+    if reply.status == 404:
+        return ""
+    hint = f"{NETWORK_HINT} `uv auth login` stores a login." * (reply.status in (401, 403))
+    refusal = _Refused(f"The package index answered {reply.status}.", hint or NETWORK_HINT)
+    refusal.status = reply.status
+    raise refusal

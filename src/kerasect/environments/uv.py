@@ -14,7 +14,7 @@ from uv import find_uv_bin
 
 from kerasect import places
 from kerasect.environments import index_settings, processes
-from kerasect.environments.index import NETWORK_HINT
+from kerasect.environments.index_settings import NETWORK_HINT
 from kerasect.errors import Unavailable
 from kerasect.text import printable, shorten
 
@@ -28,7 +28,17 @@ _KEPT = re.compile(
     r"|CONCURRENT_.*|LOCK_TIMEOUT|PYTHON_(INSTALL_DIR|INSTALL_MIRROR|DOWNLOADS_JSON_URL|SEARCH_PATH))"
 )
 _LEAKING = re.compile(r"UV_.*|VIRTUAL_ENV|CONDA_PREFIX|PYTHON.*")
-_MAY_BE_RELATIVE = ("UV_CACHE_DIR", "UV_FIND_LINKS", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
+_MAY_BE_RELATIVE = (
+    "UV_CACHE_DIR",
+    "UV_FIND_LINKS",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "SSL_CLIENT_CERT",
+    "NETRC",
+    "UV_CREDENTIALS_DIR",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,9 @@ class Answer:
         return Unavailable(message, hint if local else NETWORK_HINT)
 
 
-def run(*arguments: str | Path, variables: dict[str, str] | None = None) -> Answer:
+def run(
+    *arguments: str | Path, variables: dict[str, str] | None = None, given: bytes = b""
+) -> Answer:
     settings = index_settings.read()
     environment = {
         name: value
@@ -56,7 +68,6 @@ def run(*arguments: str | Path, variables: dict[str, str] | None = None) -> Answ
     for name in _MAY_BE_RELATIVE:
         if environment.get(name) and os.path.lexists(environment[name]):
             environment[name] = str(Path(environment[name]).resolve())
-    environment |= settings.from_pip
     environment |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_WRAP": "1", **(variables or {})}
     try:
         binary = find_uv_bin()
@@ -67,10 +78,35 @@ def run(*arguments: str | Path, variables: dict[str, str] | None = None) -> Answ
         config = Path(private, "uv.toml")
         config.write_text(tomli_w.dumps(index_settings.uv_settings()), "utf-8")
         command = [binary, "--color=never", "--no-progress", "--config-file", config, *arguments]
-        done = processes.call(command, folder=_neutral_folder(), environment=environment)
+        online = arguments[0] == "pip" and "--offline" not in arguments and not settings.offline
+        environment |= _from_pip(settings, Path(private), online)
+        done = processes.call(
+            command, folder=_neutral_folder(), environment=environment, given=given
+        )
     said = re.sub(r"[×╰─▶├│]", "", printable(done.stderr.decode("utf-8", "replace")))  # noqa: RUF001
+    if settings.optional:
+        # Undated wheels on an extra index must not make a conflict look like a lack of dates.
+        said = re.sub(r"(?m)^warning: .* is missing an upload date.*$", "", said)
     output = done.stdout.decode("utf-8", "replace")
     return Answer(done.returncode == 0, output, settings.hide(" ".join(said.split())))
+
+
+def _from_pip(
+    settings: index_settings.IndexSettings, private: Path, online: bool
+) -> dict[str, str]:
+    variables = dict(settings.from_pip)
+    if authority := variables.get("SSL_CERT_FILE"):
+        from kerasect.environments import web
+
+        variables["SSL_CERT_FILE"] = str(private / "authorities.pem")
+        (private / "authorities.pem").write_bytes(web.bundle(authority))
+    if settings.optional and online:
+        from kerasect.environments import web
+
+        # pip passes over an extra index that is down, and uv would stop at it.
+        down = [index for index in settings.optional if not web.answers(index, settings)]
+        variables["UV_INDEX"] = " ".join(i for i in variables["UV_INDEX"].split() if i not in down)
+    return variables
 
 
 def _neutral_folder() -> Path:
