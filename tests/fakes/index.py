@@ -20,13 +20,15 @@ def _hash(text):
 
 
 class Server(http.server.ThreadingHTTPServer):
-    """Answers each path with `answer(path, headers) -> (status, type, body)`."""
+    """Answers each path with `answer(path, headers) -> (status, type, body[, headers])`."""
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         class Handler(http.server.BaseHTTPRequestHandler):
             def do_GET(self):
-                status, kind, body = answer(self.path, self.headers)
+                status, kind, body, *more = answer(self.path, self.headers)
                 self.send_response(status)
+                for name, value in dict(*more).items():
+                    self.send_header(name, value)
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
@@ -38,7 +40,9 @@ class Server(http.server.ThreadingHTTPServer):
                 pass
 
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def handle_error(self, *_):
@@ -94,7 +98,7 @@ class Index:
         page = {"meta": {"api-version": "1.1"}, "name": name, "files": self.listings[name]}
         return 200, "application/vnd.pypi.simple.v1+json", json.dumps(page).encode()
 
-    def serve(self, status=200, delay=0, login=None, wheels=True):
+    def serve(self, status=200, delay=0, login=None, wheels=True, tls=None):
         expected = login and f"Basic {base64.b64encode(login.encode()).decode()}"
 
         def answer(path, headers):
@@ -105,7 +109,7 @@ class Index:
                 return 503 if status == 200 else status, "text/plain", b""
             return self.answer(path, headers)
 
-        return Server(answer)
+        return Server(answer, tls)
 
 
 def with_tensorflow(index):
