@@ -116,6 +116,7 @@ def surroundings(packages, repo, tmp_path_factory):
             "UV_DEFAULT_INDEX": f"{server.url}/simple",
             "UV_CACHE_DIR": str(home / "uv"),
             "UV_HTTP_RETRIES": "0",
+            "PIP_CONFIG_FILE": os.devnull,
             "UV_PYTHON_DOWNLOADS": "never",
             "XDG_CONFIG_HOME": str(home / "config"),
             "KERASECT_CACHE": str(home / "the cache é"),

@@ -45,7 +45,8 @@ def prepared(
         ]
     if script := loader.preparing():
         if probe.suite:  # It may well use the project's own modules.
-            script = replace(script, installs=probe.installs, requirements=probe.requirements)
+            both = tuple(dict.fromkeys((*probe.requirements, *script.requirements)))
+            script = replace(script, installs=probe.installs, requirements=both)
         record, files, combination = _first_to_run(replace(cell, probe=script), opened, on)
         _require_a_pass(record, opened)
         probe, on = replace(probe, data=probe.data | files), [combination, *on]

@@ -55,7 +55,7 @@ class Locks:
         local = [(each.project, each.requires, each.requires_python) for each in combination.local]
         asked = replace(combination, source=None, local=(), origin="", api="keras")
         # A folder of wheels that is added or taken away changes which build of PyTorch is best.
-        links = index_settings.read().find_links if combination.backend == "torch" else ()
+        links = _places_of_wheels() if combination.backend == "torch" else ()
         return digest(
             vars(asked), declared, local, self._gpu, sysconfig.get_platform(), links, _RULES
         )
@@ -92,6 +92,11 @@ class Locks:
             raise
         write_whole(path, json.dumps(asdict(replace(lock, source=None, local=()))))
         return lock
+
+
+def _places_of_wheels() -> tuple[str, ...]:
+    settings = index_settings.read()
+    return (*settings.find_links, *settings.indexes, *settings.optional)
 
 
 def _nearest(problem: resolve.NoSuchVersion) -> str:
