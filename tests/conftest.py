@@ -13,12 +13,13 @@ import pytest
 
 from kerasect.model.record import Record
 from kerasect.results.store import Store
-from tests.fakes import history, index
+from tests.fakes import history, index, launch
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT / "tests" / "cases"
 FROZEN = ROOT / "tests" / "frozen" / "format-1"
 ONE = ("--keras", "3.6.0", "--tensorflow", "2.18.0")
+READ_AT_START = ("PYTHON", "LC_", "LANG", "TMP", "_")
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -66,13 +67,22 @@ class User:
         )
 
     def __call__(self, *words, env=None, stdin=""):
+        environment = self.environment | (env or {})
+        changed = (name for name, value in environment.items() if os.environ.get(name) != value)
+        if any(name.startswith(READ_AT_START) for name in changed):
+            done = self._in_a_new_python(words, env, stdin)
+        else:
+            done = Done(*launch.call(list(map(str, words)), self.folder, environment, stdin))
+        assert "a bug in kerasect" not in done.err, done.err
+        return done
+
+    def _in_a_new_python(self, words, env, stdin):
         pipe = subprocess.PIPE
         process = self.start(*words, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
         try:
             out, err = process.communicate(stdin, timeout=600)
         finally:
             process.kill()
-        assert "a bug in kerasect" not in err, err
         return Done(process.returncode, out, err)
 
     def write(self, name, text):
@@ -116,7 +126,6 @@ def surroundings(packages, repo, tmp_path_factory):
             "UV_DEFAULT_INDEX": f"{server.url}/simple",
             "UV_CACHE_DIR": str(home / "uv"),
             "UV_HTTP_RETRIES": "0",
-            "PIP_CONFIG_FILE": os.devnull,
             "UV_PYTHON_DOWNLOADS": "never",
             "XDG_CONFIG_HOME": str(home / "config"),
             "KERASECT_CACHE": str(home / "the cache é"),

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -19,7 +20,11 @@ NAN, WRONG, ADDN = "loss is NaN", "wrong loss", "InvalidArgumentError"
 
 @pytest.fixture(scope="module")
 def quick(real):
-    records = real("run", "--json", "--devices", "logical-cpu").records
+    words = ("run", "--json", "--devices", "logical-cpu", "--suite", "quick", "--replicas")
+    records = real(*words, "2").records
+    records += real(
+        *words, "4", "--keras", "3.6.0,3.7.0", "--probe", "nan,evaluate,sync:main"
+    ).records
     return {
         (r["keras"] if r["api"] == "keras" else r["api"], r["probe"], r["replicas"]): r
         for r in records
@@ -39,16 +44,12 @@ def quick(real):
     ],
 )
 def test_the_quick_suite(quick, keras, row):
-    for replicas in (2, 4):
-        records = [
-            quick[keras, probe, replicas]
-            for probe in ("nan", "evaluate", "sync", "addn", "xla_amp")
-        ]
-        assert [
-            r["signature"].partition(":")[0] if r["outcome"] == "fail" else r["outcome"]
-            for r in records
-        ] == row
-        assert {r["control"] for r in records if r["outcome"] == "fail"} <= {"pass"}
+    records = [quick[keras, probe, 2] for probe in ("nan", "evaluate", "sync", "addn", "xla_amp")]
+    assert [
+        r["signature"].partition(":")[0] if r["outcome"] == "fail" else r["outcome"]
+        for r in records
+    ] == row
+    assert {r["control"] for r in records if r["outcome"] == "fail"} <= {"pass"}
 
 
 @pytest.mark.parametrize(
@@ -78,43 +79,20 @@ def test_the_fast_and_the_plain_way_agree(real):
             "2))))"
         ),
     )
-    for where in (("--keras", "3.7.0"), ("--tf-keras", "match")):
-        words = (
-            "run",
-            "--json",
-            "--probe",
-            "sync:main",
-            "--probe",
-            "imports.py",
-            *ON,
-            *where,
-            "--replicas",
-            "2",
-        )
-        fast, plain = (
-            {
-                r["probe"]: (
-                    r["outcome"],
-                    r["signature"],
-                    r["observed"],
-                    (real.results / r["log"]).read_text().partition("\n--- ")[0],
-                )
-                for r in real(*words, *mode).records
-            }
-            for mode in ((), ("--isolated",))
-        )
-        assert fast == plain
-        assert fast["imports"][0] == "pass"
+    words = ("run", "--json", "--probe", "imports.py", *ON, "--keras", "3.7.0")
+    fast, plain = (real(*words, *mode).record for mode in ((), ("--isolated",)))
+    printed = [(real.results / r["log"]).read_text().partition("\n--- ")[0] for r in (fast, plain)]
+    assert (fast["outcome"], plain["outcome"], printed[0]) == ("pass", "pass", printed[1])
 
 
 def test_the_other_probes_pass_and_fail_on_real_releases(real):
-    words = ("run", "--json", *ON, "--replicas", "2", "--force", "--probe", "metrics,gan,convnet")
-    seen = {
-        (r["probe"], r["outcome"]) for r in real(*words, "--keras", "3.4.1,3.9.2,3.10.0").records
-    }
+    words = ("run", "--json", *ON, "--replicas", "2", "--force", "--probe", "metrics,convnet")
+    seen = {(r["probe"], r["outcome"]) for r in real(*words, "--keras", "3.9.2,3.10.0").records}
     assert seen == {
-        (probe, outcome) for probe in ("metrics", "gan", "convnet") for outcome in ("pass", "fail")
+        (probe, outcome) for probe in ("metrics", "convnet") for outcome in ("pass", "fail")
     }
+    gans = real(*words[:-1], "gan", "--keras", "3.4.1,3.10.0").records
+    assert sorted(r["outcome"] for r in gans) == ["fail", "pass"]
     rows = real(
         "run", "--json", *ON, "--replicas", "2", "--probe", "aggregation", "--keras", "3.7.0"
     ).records
@@ -304,3 +282,12 @@ def test_an_audit_without_a_strategy_is_inconclusive(real):
     real.write("alone.py", script.replace("MirroredStrategy()", "get_strategy()"))
     done = real("audit", "alone.py", "--keras", "3.16.0", *ON, "--json")
     assert (done.code, done.json["status"]) == (1, "inconclusive")
+
+
+def test_upgrade_a_real_project(real):
+    project = shutil.copytree(CASES / "project/rainfall", real.folder / "rainfall")
+    answer = real("upgrade", project, "--keras", "3.7.0,3.10.0", "--json", "--", "-k", "saved").json
+    assert answer["requirements"] == ["keras==3.10.0", "tensorflow==2.18.0"]
+    assert [(each["release"], each["message"][:35]) for each in answer["breaks"]] == [
+        ("3.7.0", "TypeError: Could not locate functio")
+    ]

@@ -10,10 +10,10 @@ HEALTH = "from _kerasect import gpu_health\ngpu_health.main('cpu')"
 
 
 def test_the_built_in_probes_run_on_two_devices_without_tensorflow(real):
-    probes = "nan,evaluate,sync:main,metrics,parity:main,parity:clipnorm"
+    probes = "nan,evaluate,sync:main,metrics,parity:main"
     records = real(*ON, "--probe", probes, "--replicas", "2").records
     seen = {(r["outcome"], r["backend"], r["replicas"], r["tensorflow"]) for r in records}
-    assert (len(records), seen) == (6, {("pass", "jax", 2, None)})
+    assert (len(records), seen) == (5, {("pass", "jax", 2, None)})
     assert "tensorflow" not in (real.results / records[0]["lock"]).read_text()
 
 

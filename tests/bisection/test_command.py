@@ -357,7 +357,7 @@ def test_diff_shows_fixes_and_breaks_of_commits_trees_and_patches(user, repo, tm
         ("pass", ("--repo", "."), "not a git repository"),
         ("pass", ("--repo", "shallow"), "shallow clone"),
         ("def f(:", (), "line 1: syntax error"),
-        ("import seaborn", ("--good", "3.6.0", "--bad", "3.7.0"), "--with seaborn"),
+        ("import little_known", ("--good", "3.6.0", "--bad", "3.7.0"), "--with little-known"),
     ],
 )
 def test_bad_input_gets_a_clear_message_before_any_search(user, repo, code, words, said):

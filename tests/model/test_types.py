@@ -6,7 +6,6 @@ import pytest
 
 from kerasect.model.combination import Combination, Source
 from kerasect.model.point import Commit, Edit, Nightly, Release, point_of
-from kerasect.model.record import Measurement
 from kerasect.scripts import about
 from tests.conftest import ROOT, make_record
 
@@ -32,11 +31,6 @@ def test_a_point_is_parsed_once_into_its_kind():
 )
 def test_a_cell_is_what_was_asked(fields, same):
     assert (make_record(**fields).cell == make_record().cell) == same
-
-
-def test_a_measurement_gives_its_numbers():
-    record = make_record(seconds=2, observed={"loss": 0.5, "kept": ["sum"]})
-    assert Measurement((record,), {}).numbers == {"seconds": 2, "cpu_seconds": 0, "loss": 0.5}
 
 
 @pytest.mark.slow

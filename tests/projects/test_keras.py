@@ -37,7 +37,9 @@ def test_a_tree_is_laid_out_as_its_wheel(tmp_path, pyproject, expected):
         "pyproject.toml": pyproject,
     }
     archive = checkout.pack({name: text.encode() for name, text in tree.items()})
-    checkout.lay_out(Source("x", "3.9.0", (), "", None, "x", archive=archive), tmp_path, None)
+    checkout.lay_out(
+        Source("x", "3.9.0", (), "", None, "x", archive=archive), tmp_path, None, "tensorflow"
+    )
     assert {
         Path(p.relative_to(tmp_path)).as_posix(): p.read_text() for p in tmp_path.rglob("*.py")
     } == expected

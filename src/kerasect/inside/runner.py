@@ -6,6 +6,7 @@ import atexit
 import builtins
 import contextlib
 import faulthandler
+import importlib
 import os
 import random
 import signal
@@ -17,17 +18,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import (
-    audit,
-    failures,
-    imports,
-    observers,
-    reads,
-    spending,
-    suite,
-    tensorflow_backend,
-    testing,
-)
+from . import audit, failures, imports, observers, reads, spending, tensorflow_backend, testing
 from .job import Job
 
 
@@ -38,7 +29,9 @@ def main(folder: str) -> NoReturn:
     if job.settings["watch_reads"]:
         reads.watch(job)
     meter = spending.Meter(job)
-    status = suite.run(job) if job.settings["suite"] else _execute(job)
+    # Imported only here: what it imports would stand in the way of a script's own modules.
+    run = importlib.import_module(".suite", __package__).run if job.settings["suite"] else _execute
+    status = run(job)
     meter.report()
     observers.report_imports(job)
     _leave(status)

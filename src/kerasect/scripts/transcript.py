@@ -75,6 +75,8 @@ def read(text: str, names: set[str]) -> Transcript:
 
 
 class _Reader:
+    """Goes through a block, and tells its code from the results between."""
+
     def __init__(self, text: str, names: set[str]) -> None:
         self.text, self.lines = text, text.split("\n")
         self.names, self.own = names, set[str]()
