@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import backends, bisecting, harness, matrix, parity, upgrade
+from benchmarks import backends, bisecting, harness, loaded, matrix, parity, upgrade
 
 JOBS = {
     "matrix": matrix.rows,
@@ -15,6 +15,7 @@ JOBS = {
     "upgrade": upgrade.speed,
     "one-end": bisecting.one_end,
     "noisy": bisecting.noisy,
+    "loaded": loaded.searches,
     "runs": bisecting.runs,
     "harness": harness.rows,
     "parity": parity.speed,

@@ -20,7 +20,8 @@ EXAMPLES = sorted(
         line
         for text in TEXTS
         for line in re.findall(
-            r"(?m)^(?:\$ | *)kerasect ((?:" + "|".join(COMMANDS) + r")\b[^#>|\n]*)", text
+            r"(?m)^(?:\$ | *)kerasect ((?:" + "|".join(COMMANDS) + r")\b(?:'[^'\n]*'|[^#>|\n])*)",
+            text,
         )
     }
 )
@@ -42,6 +43,7 @@ def test_documented_commands_that_need_no_tensorflow_run(new_user, line):
     new_user.write("requirements.txt", "keras==3.4.1\ntensorflow==2.17.1")
     new_user.write("train.py", "import keras")
     new_user.write("uv.lock", '[[package]]\nname = "keras"\nversion = "3.7.0"')
+    (new_user.folder / "tests").symlink_to(ROOT / "tests")
     done = new_user(*shlex.split(line))
     complaints = [text for text in done.err.splitlines() if "has silent faults" not in text]
     assert (done.code, complaints) == (int(line.startswith("check")), [])

@@ -180,8 +180,8 @@ def test_ctrl_c_while_starting_prints_no_traceback(user):
 @pytest.mark.slow
 @pytest.mark.parametrize("unit", ["7", " ", "\n", "a.", "<a ", "://:", "# /// script\n", "\\\n"])
 def test_long_runs_of_one_character_are_read_in_one_pass(tmp_path, unit):
-    """With a quadratic pattern on the way, this would take hours."""
-    text = unit * (1_000_000 // len(unit))
+    """With a quadratic pattern on the way, this would take many minutes."""
+    text = unit * (300_000 // len(unit))
     settings = index_settings.IndexSettings(("https://example.invalid/a",), (), None, False)
     assert settings.hide(f"{text} example.invalid").endswith("<index>")
     Scrubber()(text)

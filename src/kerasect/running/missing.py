@@ -64,7 +64,7 @@ def _module(module: str, in_script: bool, probe: Probe) -> Missing:
         way_out = f"your own {top} has no such module"
     elif probe.suite and top not in ("jax", "torch"):
         way_out = f"add it to the project's dependencies, or pass --with {distribution_of(top)}"
-    elif top in ("jax", "torch"):
+    elif top in ("jax", "torch") and re.search("KERAS_BACKEND|set_backend", probe.text):
         way_out = f"add --backend {top}, or --with {top} if Keras is not to run on it"
     elif probe.folder and (home := homes_in_project({top}, Path(probe.folder)).get(top)):
         way_out = f"it is in your project; add --env PYTHONPATH={home}"
