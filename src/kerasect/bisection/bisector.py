@@ -96,7 +96,11 @@ class Bisector:
         judged = [point for point in measured if point in self._seen.seen]
         if lacking := target.missing_everywhere(list(filter(self._sweep.usable, judged))):
             return tested_nothing(lacking, held)
-        masking.mark(changes, self._sweep.lasting, repository)
+        # A commit that leads to what the user calls good has uncovered no fault.
+        right = (
+            self._seen.state(self._good) if self._good in self._seen.seen and self._good else None
+        )
+        masking.mark(changes, self._sweep.lasting, repository, right)
         for change in changes:
             self._choose_verb(change)
             if self._question.hunks and change.commit and repository and not change.hunks:
@@ -118,7 +122,7 @@ class Bisector:
             count = len(window) - 1
             notes.append(f"A change lies after {window[0]}, up to {window[-1]}: one of {count}.")
         changes = self._sweep.found
-        masking.mark(changes, self._sweep.lasting, None)
+        masking.mark(changes, self._sweep.lasting, None, None)
         for change in changes:
             self._choose_verb(change)
         return Draft("inconclusive", changes, {}, [*self._notes, *notes])

@@ -63,7 +63,7 @@ class Follower:
         self._target.observations.stage = f"comparing {one} with {other}"
         if not self.quantity.exact:
             return self._gauge.compare(one, other, least or self.quantity.least)
-        before, after = (self.quantity.read(self._target.records[p][0]) for p in (one, other))
+        before, after = (self.quantity.read(self._target.record(p)) for p in (one, other))
         if before is None or after is None:
             return None
         size = self._gauge.size(before, after)
@@ -123,7 +123,8 @@ class Follower:
         return values
 
     def _sides(self, shift: Shift) -> tuple[State, State]:
-        right, wrong = State("pass"), State("fail", f"{self.quantity.name} moved", check=True)
+        name = self.quantity.signature or f"{self.quantity.name} moved"
+        right, wrong = State("pass"), State("fail", name, check=True)
         return (right, wrong) if (shift.size > 0) == self.higher_is_worse else (wrong, right)
 
     def _judge_by(self, start: Point, stop: Point, shift: Shift) -> tuple[State, State]:

@@ -12,14 +12,17 @@ from kerasect.model.point import Commit
 
 
 def mark(
-    changes: list[DraftChange], lasting: Collection[State], repository: Repository | None
+    changes: list[DraftChange],
+    lasting: Collection[State],
+    repository: Repository | None,
+    right: State | None,
 ) -> None:
     """Take the blame off commits that only uncovered a failure.
 
     `lasting` are the states that an end or a release shows; others came and went between them.
     """
     for index, change in enumerate(changes):
-        chain = _hiding(changes[:index], change)
+        chain = None if change.after == right else _hiding(changes[:index], change)
         if chain is not None:
             _uncovered(change, chain, change.after in lasting, repository)
         elif change.after.outcome == "pass" and index:

@@ -50,6 +50,8 @@ class Quantity:
     """A noisy number that moves by less than this has not moved."""
     exact: bool = False
     """Whether each run of one version gives the same."""
+    signature: str = ""
+    """For the side that is wrong, if the name does not do."""
 
     def show(self, value: float) -> str:
         return amount(value, self.unit)
@@ -106,7 +108,7 @@ def of_difference(found: printed.Difference, store: Store) -> Quantity:
         number = line.numbers[found.column] if line and record.outcome == "pass" else "nan"
         return float(number) if printed.is_finite(number) else None
 
-    return Quantity(found.label, read, exact=True)
+    return Quantity(found.label, read, exact=True, signature=printed.name(found.bad))
 
 
 def clearly_differing(
