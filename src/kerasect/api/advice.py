@@ -120,7 +120,7 @@ def _backend_of(pins: Pins, code: Sequence[str], progress: OnProgress) -> Backen
     ]
     places = [Path(written).expanduser() for written in code]
     beside = Path(pins.name).parent
-    if installed != ["tensorflow"] and beside.resolve() != Path.home():
+    if len(installed) != 1 and beside.resolve() != Path.home():
         places += [Path(pins.name), beside]
     chosen = backend_choice.in_project(places)
     if len(chosen) == 1:
