@@ -65,7 +65,9 @@ class Race:
 
 
 NAN = Race("probes/nan.py", "3.6.0", "3.7.0", "tensorflow", "tensorflow-cpu", TENSORFLOW)
-ON_JAX = Race("tests/cases/reports/lost_error.py", "3.8.0", "3.9.0", "jax", "jax", "0.5.3")
+ON_JAX = Race(
+    "tests/cases/asserting/unweighted_loss_metric.py", "3.6.0", "3.7.0", "jax", "jax", "0.4.38"
+)
 
 
 def speed(folder: Path, arguments: argparse.Namespace, race: Race = NAN) -> Iterator[Row]:
@@ -86,7 +88,7 @@ def speed(folder: Path, arguments: argparse.Namespace, race: Race = NAN) -> Iter
         # git looks for the newer end's state, which it calls bad even where that is a fix.
         at_the_end = subprocess.run([python, script], env=_with(race), capture_output=True)
         test = (python, script) if at_the_end.returncode else ("sh", "-c", f"! {python} {script}")
-        warm_up = ("--probe", script, "--keras", "3.10.0", "--replicas", "2")
+        warm_up = ("--probe", script, "--keras", "3.8.0", "--replicas", "2")
         kerasect("run", *warm_up, *on, KERASECT_CACHE=cache, KERASECT_RESULTS=folder / "warm-up")
         installed, samples = in_cache(), []
         for _ in range(arguments.repeats):
