@@ -168,7 +168,11 @@ def _lasting_changes(
         suspects = [commit for step in steps for commit in history.lookalikes(step.first, line)]
         later = [commit for step in steps for commit in history.revisions(step.first, line)]
         observations.stage = "looking for rollbacks"
-        observations.at_least(1, [*suspects, *map(previous.__getitem__, suspects), *later])
+        wanted = dict.fromkeys([*suspects, *map(previous.__getitem__, suspects), *later])
+        new = [commit for commit in wanted if not observations.runs(commit)]
+        # A core that would stand idle begins on the confirmation.
+        spare = -len(new) % observations.policy.width if steps else 0
+        observations.sample([*new, *[steps[-1].first] * min(spare, 3)] if new else ())
     findings = []
     for step in steps:
         kinds: dict[tuple[State, State], Relation] = {

@@ -219,20 +219,19 @@ class Repository:
             for name, url in re.findall(r"(?m)^remote\.(\S+)\.url (.+)$", settings)
             if (page := _web_page(url))
         }
-        holders = (
-            self.maybe("for-each-ref", "--format=%(refname)", "--contains", commit) or ""
-        ).split()
+
+        def is_in(references: str) -> bool:
+            return self.maybe("rev-list", "-1", commit, "--not", references) == ""
+
         # A bare clone keeps its remote's branches as its own.
-        is_copy = holders and self.maybe("rev-parse", "--is-bare-repository") == "true"
+        is_copy = self.maybe("rev-parse", "--is-bare-repository") == "true"
         if not remotes:
-            released = is_copy or any(name.startswith("refs/tags/") for name in holders)
-            return usual if usual and released else None
+            return usual if usual and (is_copy or is_in("--tags")) else None
         for name in sorted(remotes, key=lambda name: (name != "upstream", name != "origin")):
-            if is_copy or any(each.startswith(f"refs/remotes/{name}/") for each in holders):
+            if is_copy or is_in(f"--remotes={name}"):
                 return remotes[name]
         # A release branch may never have been fetched, though its tag was.
-        is_release = usual in remotes.values() and any("refs/tags/v" in name for name in holders)
-        return usual if is_release else None
+        return usual if usual in remotes.values() and is_in("--tags=v*") else None
 
     def require_full_history(self) -> None:
         if self.maybe("rev-parse", "--is-shallow-repository") == "true":

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 from .job import Job
@@ -67,22 +68,27 @@ def tracing(job: Job) -> Iterator[None]:
     if not job.settings["trace"]:
         yield
         return
-    called: dict[int, CodeType] = {}
+    # The profiler is written in C, and costs a fraction of a tracing function.
+    profiler: Any = importlib.import_module("_lsprof").Profiler
+    profilers = []
 
-    def note(frame: FrameType, event: str, argument: object) -> None:
-        code = frame.f_code
-        called[id(code)] = code
+    def begin(*_: object) -> None:
+        profilers.append(profiler(subcalls=False, builtins=False))
+        with contextlib.suppress(ValueError):  # Another profiler is at work.
+            profilers[-1].enable(subcalls=False, builtins=False)
 
-    threading.settrace(note)
-    sys.settrace(note)
+    if sys.version_info < (3, 12):  # Later, one profiler serves every thread.
+        threading.setprofile(begin)
+    begin()
     try:
         yield
     finally:
-        sys.settrace(None)
+        profilers[0].disable()
+        called = [entry.code for each in list(profilers) for entry in each.getstats()]
         marker = f"{os.sep}keras{os.sep}"
         names = {
             f"{code.co_filename.partition(marker)[2].replace(os.sep, '/')}:{code.co_name}"
-            for code in list(called.values())
-            if marker in code.co_filename
+            for code in called
+            if isinstance(code, CodeType) and marker in code.co_filename
         }
         job.tell("called", functions=sorted(names))

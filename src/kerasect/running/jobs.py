@@ -128,7 +128,7 @@ class JobRunner:
             "api": cell.combination.api,
             "seed": probe.seed,
             "timeout": self.limits.timeout,
-            "trace": cell.traced,
+            "trace": cell.traced and "rofile" not in probe.text,  # It may profile itself.
             "arrange_devices": not probe.uses_kit,
             "devices": cell.devices,
             "replicas": cell.replicas,

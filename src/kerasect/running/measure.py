@@ -44,7 +44,8 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
     try:
         with runner.environment(cell, lock) as environment:
             # A built-in probe that passes has shown all that the health check would.
-            late = cell.probe.built_in and not cell.on_gpu
+            # So has a script that runs to its end on a commit, where each costs an import.
+            late = (cell.probe.built_in or _is_a_commit(lock)) and not cell.on_gpu
             if not late and (fault := runner.check_health(cell, lock, environment)):
                 return write(cell, lock, fault)
             with devices.claim(runner.machine, wanted) as gpus:
@@ -52,7 +53,13 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
                     return write(cell, lock, fault)
                 with cores.claim(alone=cell.timed):
                     judged, facts = runner.run(cell, lock, environment, gpus)
-            ran = judged.outcome == "pass" or (judged.outcome == "fail" and judged.check)
+            asserted = (judged.signature or "").lower().startswith(
+                "assert"
+            ) and not judged.unreached
+            ran = judged.outcome == "pass" or (
+                judged.outcome == "fail" and (judged.check or asserted)
+            )
+            ran = ran and any(module.name.endswith("keras") for module in facts.all(Imported))
             if late and not ran and (fault := runner.check_health(cell, lock, environment)):
                 return write(cell, lock, fault)
             return write(cell, lock, judged, facts, gpus)
@@ -64,6 +71,10 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
     except OSError as problem:
         hint = f"{problem}\nFree space (`kerasect cache --prune`), or set KERASECT_CACHE."
         return write(cell, lock, verdict.error(f"the machine failed: {problem.strerror}", hint))
+
+
+def _is_a_commit(lock: Lock) -> bool:
+    return any(source.name == source.commit for source in lock.sources)
 
 
 class CellRunner:
@@ -141,7 +152,7 @@ class CellRunner:
                 contextlib.suppress(Error, OSError, checkout.DoesNotBuild),
                 self.environment(cell, lock) as environment,
             ):
-                if cell.probe.built_in:
+                if cell.probe.built_in or _is_a_commit(lock):
                     self._jobs.servers.ready(environment, lock, cell.combination.api)
                 else:
                     self.check_health(cell, lock, environment)
