@@ -60,13 +60,13 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         "the same, environments reused",
         "the same, with `-R`",
         ratio(peer_warm, warm),
-        "4.5 times",
+        "",
     )
     yield (
         "the same",
         "the probes' CPU time over the cores",
         f"{warm / floor:.2f} times that ({floor:.1f} s)",
-        "1.3 at most",
+        "1.2 at most",
     )
     yield "a run with everything known", "", f"{known:.2f} s", "2 s"
 

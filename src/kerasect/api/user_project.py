@@ -198,7 +198,7 @@ def _is_its_test(path: Path, found: Dependencies) -> bool:
     if projects.name_of(found.name or "") in ("keras", "tf-keras"):
         return False
     listed = (*map(project_of, found.requirements), *found.locked)
-    uses_keras = any(re.search(r"keras|tensorflow|^jax$|^torch$", name) for name in listed)
+    uses_keras = any(re.search(r"keras\b|tensorflow|^jax$|^torch$", name) for name in listed)
     nearby = LocalFiles(None)
     nearby.add_code(path.name, path.read_bytes())
     homes = (found.root / "src", found.root)
