@@ -36,8 +36,8 @@ CASES = (
     ("metric_count_replicas", "3.10.0", "3.9.0"),
 )
 ONE_END = (
-    ("tests/cases/reports/lost_error.py", ("--bad", "3.16.0"), "3.8.0", "3.9.0"),
-    ("tests/cases/asserting/metric_count_replicas.py", ("--bad", "3.7.0"), "3.10.0", "3.9.0"),
+    ("tests/cases/reports/lost_error.py", ("--bad", "3.13.2"), "3.8.0", "3.9.0"),
+    ("tests/cases/asserting/metric_count_replicas.py", ("--good", "3.16.0"), "3.10.0", "3.9.0"),
 )
 
 

@@ -120,18 +120,13 @@ def blame(
 
 def _confirmed(steps: list[Step], observations: Observations, ends_checks: int) -> list[Step]:
     """A fault that shows in half of the runs has to survive eight more tosses to go unnoticed."""
-    failing_runs = 6 - ends_checks
+    repeats = 3 if ends_checks > 1 else 4
     observations.stage, observations.steps_left = "confirming", 1
     if not observations.flaky:
-        wanted = {
-            point: failing_runs if state.outcome != "pass" else 4
-            for step in steps
-            for point, state in ((step.last, step.before), (step.first, step.after))
-        }
-        observations.sample(
-            point for point, runs in wanted.items() for _ in range(runs - observations.runs(point))
+        observations.at_least(
+            1 + repeats, [point for step in steps for point in (step.last, step.first)]
         )
-    return [replace(step, confidence=1 - 0.5**8) for step in steps]
+    return [replace(step, confidence=1 - 0.5 ** (2 * repeats + ends_checks)) for step in steps]
 
 
 def _blame(
