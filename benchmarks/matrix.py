@@ -56,12 +56,7 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         ratio(peer_cold, cold_seconds),
         "3 times",
     )
-    yield (
-        "the same, environments reused",
-        "the same, with `-R`",
-        ratio(peer_warm, warm),
-        "",
-    )
+    yield ("the same, environments reused", "the same, with `-R`", ratio(peer_warm, warm), "")
     yield (
         "the same",
         "the probes' CPU time over the cores",
