@@ -43,9 +43,7 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
         return write(cell, lock, Judgement("skipped", f"needs {wanted} GPUs", reusable=False))
     try:
         with runner.environment(cell, lock) as environment:
-            # A built-in probe that passes has shown all that the health check would.
-            # So has a script that runs to its end on a commit, where each costs an import.
-            late = (cell.probe.built_in or _is_a_commit(lock)) and not cell.on_gpu
+            late = _health_can_wait(cell, lock) and not cell.on_gpu
             if not late and (fault := runner.check_health(cell, lock, environment)):
                 return write(cell, lock, fault)
             with devices.claim(runner.machine, wanted) as gpus:
@@ -53,14 +51,8 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
                     return write(cell, lock, fault)
                 with cores.claim(alone=cell.timed):
                     judged, facts = runner.run(cell, lock, environment, gpus)
-            asserted = (judged.signature or "").lower().startswith(
-                "assert"
-            ) and not judged.unreached
-            ran = judged.outcome == "pass" or (
-                judged.outcome == "fail" and (judged.check or asserted)
-            )
-            ran = ran and any(module.name.endswith("keras") for module in facts.all(Imported))
-            if late and not ran and (fault := runner.check_health(cell, lock, environment)):
+            unproven = late and not _shows_health(judged, facts)
+            if unproven and (fault := runner.check_health(cell, lock, environment)):
                 return write(cell, lock, fault)
             return write(cell, lock, judged, facts, gpus)
     except checkout.DoesNotBuild as problem:
@@ -73,8 +65,16 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
         return write(cell, lock, verdict.error(f"the machine failed: {problem.strerror}", hint))
 
 
-def _is_a_commit(lock: Lock) -> bool:
-    return any(source.name == source.commit for source in lock.sources)
+def _health_can_wait(cell: Cell, lock: Lock) -> bool:
+    """A built-in probe shows health by itself, and on a commit each check costs an import."""
+    return cell.probe.built_in or any(source.name == source.commit for source in lock.sources)
+
+
+def _shows_health(judged: Judgement, facts: RunFacts) -> bool:
+    """Whether the run imported Keras and reached a verdict, as the health check would."""
+    asserted = (judged.signature or "").lower().startswith("assert") and not judged.unreached
+    ran = judged.outcome == "pass" or (judged.outcome == "fail" and (judged.check or asserted))
+    return ran and any(module.name.endswith("keras") for module in facts.all(Imported))
 
 
 class CellRunner:
@@ -152,7 +152,7 @@ class CellRunner:
                 contextlib.suppress(Error, OSError, checkout.DoesNotBuild),
                 self.environment(cell, lock) as environment,
             ):
-                if cell.probe.built_in or _is_a_commit(lock):
+                if _health_can_wait(cell, lock):
                     self._jobs.servers.ready(environment, lock, cell.combination.api)
                 else:
                     self.check_health(cell, lock, environment)
