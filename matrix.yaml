@@ -15,55 +15,92 @@ suites:
       - tf-keras: 2.18.0
 
   full:
-    probes: [nan, evaluate, "sync:main", metrics, addn, "xla_amp:main"]
-    replicas: [1, 2, 4]
+    probes: [nan, evaluate, "sync:main", metrics, addn]
+    replicas: 2
     blocks:
-      # Every pair; those that the metadata forbids are recorded as unresolvable.
-      - tensorflow: minors >=2.16
-        keras: minors >=3
+      # Every pair that pip would install. A new release of either project joins by itself.
+      - {tensorflow: ">=2.21", keras: ">=3.12"}
+      - {tensorflow: 2.20.*, keras: ">=3.10"}
+      - {tensorflow: ">=2.18,<2.20", keras: ">=3.5"}
+      - {tensorflow: 2.17.*, keras: ">=3.2"}
+      - {tensorflow: 2.16.*, keras: ">=3"}
+
+      # One probe on all pairs records which of them the metadata forbids.
+      - {tensorflow: ">=2.16", keras: ">=3", probes: [nan]}
 
       # The releases and forced pairs that the reports name, and every Keras 3 minor beside them.
       - &keras-3
         tensorflow: 2.18.0
         keras: [minors >=3.1, 3.9.0, 3.12.0]
         force: true
+        <<: &counts {replicas: [1, 2, 4], probes: [nan, evaluate, "sync:main", metrics, addn,
+                                                   "xla_amp:main"]}
       - &keras-3-0
         tensorflow: 2.17.1
         keras: 3.0.5
         force: true
+        <<: *counts
+      - {tensorflow: minors >=2.16, keras: latest, replicas: 4}
 
       # Keras 2 comes with its TensorFlow.
       - &keras-2
         tensorflow: minors >=2.10,<2.16
+        <<: *counts
 
       - &tf-keras
         tensorflow: [minors >=2.14, 2.18.0]
         tf-keras: match
+        <<: *counts
 
       # The mismatch that a reporter tried first.
       - tensorflow: [2.16.2, 2.17.1]
         tf-keras: 2.15.0
 
       # Every probe and variant, on one TensorFlow for each Keras.
-      - <<: [*keras-3, &every {replicas: 2, probes: [sync, xla_amp, convnet, gan, aggregation,
-                                                     multiworker]}]
-      - <<: [*keras-3-0, *every]
-      - <<: [*keras-2, *every]
-      - <<: [*tf-keras, *every]
+      - <<: [&every {replicas: 2, probes: [sync, xla_amp, convnet, gan, aggregation, multiworker]},
+             *keras-3]
+      - <<: [*every, *keras-3-0]
+      - <<: [*every, *keras-2]
+      - <<: [*every, *tf-keras]
 
-  # Every feature on every Keras 3 minor, with tf-keras as the control; and every probe with the repairs.
   features:
     tensorflow: 2.18.0
-    probes: [parity]
     replicas: 2
+    probes: [parity]
     blocks:
-      - keras: minors >=3.1
-        force: true
-      - <<: *keras-3-0
+      # Every feature on every Keras 3 minor, with tf-keras as the control.
+      - keras: minors >=3.5
+      - {tensorflow: 2.17.1, keras: "minors >=3.2,<3.5"}
+      - {tensorflow: 2.16.2, keras: "minors >=3,<3.2"}
       - tf-keras: 2.18.0
-      - keras: [3.15.1+repairs, 3.16.0+repairs]
+
+      # Each known fault on every release. A test holds this list to probes/faults.toml.
+      - keras: ">=3.5"
+        probes: &faults [
+          "parity:main", "parity:string_input", "parity:boolean_input", "parity:sparse_input",
+          "parity:clipnorm", "parity:global_clipnorm", "parity:clipvalue",
+          "parity:sparse_gradients_clipped", "parity:batch_norm", "parity:batch_norm_mean",
+          "parity:loss_scale_overflow", "parity:gradient_accumulation",
+          "parity:accumulation_with_everything", "parity:steps_per_execution",
+          "parity:reduction_mean_with_sample_weight", "parity:scalar_loss_function",
+          "parity:predict_on_batch", "parity:reduction_none", "parity:finite_generator",
+          "parity:counts_in_batch_logs", "parity:counts_on_batch", "parity:nadam",
+          "parity:model_checkpoint", "parity:resume_from_weights_file", "parity:custom_loop",
+          "parity:activity_regularizer", "parity:ema_overwrite", "parity:test_on_batch",
+          "parity:mixed_float16",
+          "xla_amp:xla", "xla_amp:amp", multiworker]
+      - {tensorflow: 2.17.1, keras: ">=3.2,<3.5", probes: *faults}
+      - {tensorflow: 2.16.2, keras: ">=3,<3.2", probes: *faults}
+
+      # Every probe with the repairs, on each release that they act on.
+      - keras: all+repairs
         probes: [nan, evaluate, sync, metrics, addn, xla_amp, parity, convnet, gan, aggregation,
                  multiworker]
+
+      # The newest TensorFlow, so that it can be recommended for any feature.
+      - &newest {tensorflow: latest, keras: [latest, latest+repairs], probes: *faults}
+      - {<<: *newest, probes: [nan, evaluate, "sync:main", metrics, addn]}
+      - {tensorflow: latest, tf-keras: match, probes: *faults}
 
   # For `kerasect gpu-suite`: what logical CPUs cannot show, with one release for each era.
   gpu:
@@ -88,6 +125,16 @@ suites:
     backend: jax
     keras: minors >=3.12
     probes: [nan, evaluate, sync, metrics, jax_xla_amp, parity]
+    replicas: 2
+
+  # The same of PyTorch, for the probes that show a known fault.
+  torch:
+    backend: torch
+    keras: latest
+    probes: [nan, evaluate, "sync:main", metrics, "parity:main", "parity:batch_norm",
+             "parity:batch_norm_mean", "parity:train_step", "parity:reduction_sum",
+             "parity:reduction_mean_with_sample_weight", "parity:clipnorm",
+             "parity:global_clipnorm", "parity:clipvalue"]
     replicas: 2
 
   # For the scheduled workflow.

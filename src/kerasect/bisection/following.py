@@ -88,7 +88,16 @@ class Follower:
             if reduce and change.commit and self._timeline.repository:
                 self._judge_by(piece.last, piece.first, piece.shift)
                 hunks.reduce(change, self._target, self._timeline.repository)
-        return found
+        return self._oldest_first(found)
+
+    def _oldest_first(self, changes: list[DraftChange]) -> list[DraftChange]:
+        """Of steps on two branches, noise decides which is met first."""
+        repository = self._timeline.repository
+        if not repository or not all(isinstance(change.first, Commit) for change in changes):
+            return changes
+        return sorted(
+            changes, key=lambda c: int(repository.text("rev-list", "--count", c.first.name))
+        )
 
     def _inside_merge(self, piece: steps.Piece, reduce: bool) -> list[DraftChange]:
         """A branch may have left before an earlier step, so it is compared with its own start."""

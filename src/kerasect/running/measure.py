@@ -6,6 +6,7 @@ import contextlib
 import functools
 import secrets
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +31,7 @@ from kerasect.running.verdict import Judgement
 
 # On a card that is newer than the backend, the first operation compiles for half an hour or more.
 _GPU_PATIENCE = 7200
+_RECHECK_SECONDS = 30
 
 
 def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
@@ -97,7 +99,7 @@ class CellRunner:
         self._health: dict[tuple[Environment, str], Judgement] = {}
         self._gpu_faults: dict[tuple[object, ...], Judgement | None] = {}
         self._mutexes: dict[object, threading.Lock] = defaultdict(threading.Lock)
-        self._found_intact: set[Path] = set()
+        self._found_intact: dict[Path, float] = {}
         self._compiled: set[Path] = set()
 
     def run(
@@ -108,7 +110,7 @@ class CellRunner:
             return suites.run_all(start, cell, self._limits)
 
         facts = run(cell, environment)
-        if self._intact(environment.watched):
+        if self._intact(self._at_risk(cell, environment)):
             return self._judge(facts, cell, lock, environment), facts
         # This probe changed the shared files, or ran beside one that did.
         folder = self._jobs.scratch / f"copy-{secrets.token_hex(6)}"
@@ -179,9 +181,15 @@ class CellRunner:
         with opened(lock, cell.probe.built_in) as environment:
             yield environment
 
+    def _at_risk(self, cell: Cell, environment: Environment) -> list[Path]:
+        """Built-in probes edit nothing, and share their backend's files with no other script."""
+        age = time.monotonic() - self._found_intact.get(environment.root, 0)
+        spared = cell.probe.built_in and age < _RECHECK_SECONDS
+        return [part for part in environment.watched if not (spared and part == environment.root)]
+
     def _intact(self, parts: Sequence[Path]) -> bool:
         intact = {part for part in parts if integrity.intact(part)}
-        self._found_intact |= intact
+        self._found_intact |= dict.fromkeys(intact, time.monotonic())
         return len(intact) == len(parts)
 
     def check_health(self, cell: Cell, lock: Lock, environment: Environment) -> Judgement | None:

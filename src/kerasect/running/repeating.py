@@ -13,7 +13,11 @@ from kerasect.model.machine import Machine
 from kerasect.text import as_flags, digest
 
 # These only choose what to measure, or read the results. All other code is part of the key.
-_NOT_MEASURING = ("cli", "api", "report", "advice", "bisection", "matrix", "repairs", "shipped")
+_NOT_MEASURING = (
+    *("cli/", "api/", "report/", "advice/", "bisection/", "matrix/", "repairs/", "shipped/"),
+    *("model/answers.py", "scripts/faults.py", "results/archive.py", "results/comparison.py"),
+    *("results/frame.py", "results/merge.py", "results/store.py", "results/summary.py"),
+)
 
 
 def key(cell: Cell, lock: Lock, machine: Machine) -> str:
@@ -62,5 +66,6 @@ def command(cell: Cell, lock: Lock, limits: Limits, test: str = "") -> list[str]
 @functools.cache
 def _measuring_code() -> str:
     modules = [*places.PACKAGE.glob("*.py"), *places.PACKAGE.glob("*/*.py")]
-    paths = sorted(path for path in modules if path.parent.name not in _NOT_MEASURING)
+    names = {path: path.relative_to(places.PACKAGE).as_posix() for path in modules}
+    paths = sorted(path for path in modules if not names[path].startswith(_NOT_MEASURING))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

@@ -91,7 +91,9 @@ def _wait(
         if latest != progress or not family:
             silent, progress, queued = 0, latest, {}
         elif not _suspended(family):
-            earlier, queued = queued, _time_queued(family)
+            # Reading every thread's file is costly, and most silences are short.
+            is_long = silent > min(2, limits.timeout / 10)
+            earlier, queued = queued, _time_queued(family) if is_long else {}
             waited = max(
                 (queued[thread] - earlier[thread] for thread in queued.keys() & earlier), default=0
             )
