@@ -98,7 +98,7 @@ suites:
                  multiworker]
 
       # The newest TensorFlow, so that it can be recommended for any feature.
-      - &newest {tensorflow: latest, keras: [latest, latest+repairs], probes: *faults}
+      - &newest {tensorflow: latest, keras: [latest, all+repairs], probes: *faults}
       - {<<: *newest, probes: [nan, evaluate, "sync:main", metrics, addn]}
       - {tensorflow: latest, tf-keras: match, probes: *faults}
 

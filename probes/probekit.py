@@ -221,6 +221,8 @@ class _Jax:
         return self._shares(variable.value)
 
     def _shares(self, array: Any) -> list[np.ndarray]:
+        if isinstance(array, np.ndarray):  # Without a distribution, Keras may leave it on the host.
+            return [array]
         return [np.array(shard.data) for shard in array.addressable_shards]
 
 

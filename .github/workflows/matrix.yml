@@ -12,10 +12,15 @@ permissions:
 concurrency:
   group: matrix
 
+env:
+  KERASECT_CACHE_LIMIT: 5GB
+
+# Each long step has a shorter limit than its job, so what it has finished is still uploaded.
+# The next run goes on from there.
 jobs:
   measure:
-    runs-on: ubuntu-latest
-    timeout-minutes: 240
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
     strategy:
       fail-fast: false
       matrix:
@@ -24,33 +29,67 @@ jobs:
           - {name: full-2, suite: full, shard: 2/4}
           - {name: full-3, suite: full, shard: 3/4}
           - {name: full-4, suite: full, shard: 4/4}
-          - {name: nightly, suite: nightly, shard: 1/1}
-    env:
-      KERASECT_CACHE_LIMIT: 5GB
+          - {name: features-1, suite: features, shard: 1/2}
+          - {name: features-2, suite: features, shard: 2/2}
+          - {name: jax, suite: jax, shard: 1/1}
+          - {name: torch, suite: torch, shard: 1/1, index: "https://download.pytorch.org/whl/cpu"}
+          - {name: nightly, suite: nightly, shard: 1/1, options: --bisect-changes}
     steps:
       - uses: actions/checkout@v5
       - uses: astral-sh/setup-uv@v7
-      - run: uv python install 3.10 3.11
+      - run: uv python install 3.10 3.11 && uv sync
+      - name: Let the multiworker probe make its private network
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 && unshare -rn true
       - name: Measure the cells that are not published yet
+        timeout-minutes: 270
         env:
           SUITE: ${{ matrix.suite }}
           SHARD: ${{ matrix.shard }}
+          OPTIONS: ${{ matrix.options }}
+          INDEX: ${{ matrix.index }}
         run: |
           mkdir new
-          uv run kerasect run --suite "$SUITE" --shard "$SHARD" --results new \
-            --baseline results --only-new --bisect-changes
-      - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+          if [ -n "$INDEX" ]; then export UV_INDEX="$INDEX"; fi
+          .venv/bin/kerasect run --suite "$SUITE" --shard "$SHARD" --results new \
+            --baseline results --only-new ${OPTIONS:+"$OPTIONS"}
+      - uses: actions/upload-artifact@v7
+        if: ${{ always() }}
         with:
           name: results-${{ matrix.name }}
           path: new
           if-no-files-found: ignore
 
-  # A new break turns its shard red, and is published all the same.
-  publish:
+  # A new break turns its shard red, and is bisected and published all the same.
+  bisect:
     needs: measure
     if: ${{ !cancelled() }}
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
+    steps:
+      - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v7
+      - run: uv python install 3.11 && uv sync
+      - name: Let the multiworker probe make its private network
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0 && unshare -rn true
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: results-*
+          path: results
+          merge-multiple: true
+      - name: Bisect the changes that have no commit yet
+        timeout-minutes: 270
+        run: mkdir new && .venv/bin/kerasect bisect-all results --results new
+      - uses: actions/upload-artifact@v7
+        if: ${{ always() }}
+        with:
+          name: results-bisections
+          path: new
+          if-no-files-found: ignore
+
+  publish:
+    needs: bisect
+    if: ${{ always() }}
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
       pages: write
@@ -61,27 +100,14 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: astral-sh/setup-uv@v7
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           pattern: results-*
           path: ${{ runner.temp }}/new
           merge-multiple: true
-      - name: Join the results and build the report
-        run: |
-          mkdir -p "$RUNNER_TEMP/new"
-          uv run kerasect merge "$RUNNER_TEMP/new" --results results --compact
-          uv run kerasect report --results results --out report
-      - name: Commit them
-        run: |
-          git add results report
-          if ! git diff --cached --quiet; then
-            git -c user.name='github-actions[bot]' \
-              -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
-              commit -m 'Publish new measurements'
-            git push
-          fi
-      - uses: actions/upload-pages-artifact@v4
+      - run: .github/publish.sh "$RUNNER_TEMP/new" "$GITHUB_REF_NAME" uv run kerasect
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: report
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from kerasect.advice import evidence, pin
+from kerasect.advice import evidence, pin, unpinned
 from kerasect.advice.code import REPAIRS, Uses
 from kerasect.advice.evidence import UNMEASURED, Measured
 from kerasect.environments.pin_files import WITH_KERAS, Pins
@@ -81,6 +81,11 @@ class Checker:
         uses: Uses | None = None,
         backend: BackendName = "tensorflow",
     ) -> None:
+        on_keras_3 = api != "tf-keras" and backend == "tensorflow"
+        self._brought = unpinned.keras_for(pins, known) if on_keras_3 else None
+        if brought := self._brought:
+            wanted = {**pins.wanted, "keras": SpecifierSet(f"=={brought.keras}")}
+            pins = replace(pins, wanted=wanted, notes=[brought.note, *pins.notes])
         self._pins, self._needs, self._replicas = pins, needs, replicas
         self._known, self._devices, self._uses = known, devices, uses
         self._wanted = [label for need in needs for label in evidence.labels_of(need)]
@@ -218,11 +223,13 @@ class Checker:
         reports = about.reports() if self._backend == "tensorflow" else []
         reports = [each for each in reports if each.concerns(api, self._versions[api])]
         faults = _one_of_each(needed)
-        has = (
+        has = [
             f"{axis}{pins.wanted.get(axis, '')}".replace("===", "==")
             for axis in dict.fromkeys((*WITH_KERAS, self._backend))
             if axis in pins.named
-        )
+        ]
+        if self._brought:
+            has = [*has[1:], f"which installs keras {self._brought.keras}"]
         return Check(
             status=status,
             api=api,
@@ -279,7 +286,7 @@ class Checker:
             variant=record.variant,
             title=known.title if known else means,
             trigger=known.trigger if known else "",
-            silent=known.silent if known else facts.role == "silent",
+            silent=known.silent if known else facts.role == "silent" or evidence.is_silent(record),
             way_round=known.way_round if known else "",
             used_at=[at for word in words for at in places.get(word, ())] if searched else None,
             outcome=verdict.outcome,

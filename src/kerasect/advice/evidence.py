@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -38,8 +39,9 @@ class Measured(Tested):
     """The verdicts of one combination on one kind of device, by probe."""
 
     verdicts: dict[str, list[Verdict]] = field(default_factory=dict)
+    _answers: dict[tuple[object, ...], Verdict | None] = field(default_factory=dict, compare=False)
 
-    @property
+    @functools.cached_property
     def records(self) -> list[Record]:
         return [verdict.record for verdicts in self.verdicts.values() for verdict in verdicts]
 
@@ -57,6 +59,11 @@ class Measured(Tested):
         return verdict.outcome if verdict else UNMEASURED
 
     def worst(self, need: str, replicas: Sequence[int] = ()) -> Verdict | None:
+        if (question := (need, *replicas)) not in self._answers:
+            self._answers[question] = self._worst(need, replicas)
+        return self._answers[question]
+
+    def _worst(self, need: str, replicas: Sequence[int]) -> Verdict | None:
         if need in catalogue().needs:
             each = [self.worst(label, replicas) for label in labels_of(need)]
             worst = min(
@@ -65,11 +72,11 @@ class Measured(Tested):
             return worst if all(each) or (worst and worst.outcome in FAULTY) else None
         name, _, variant = need.partition(":")
         main = name if variant in ("", "main") else need
+        labels = [main] if variant else [each for each in self.verdicts if _probe_of(each) == name]
         found = [
             verdict
-            for label, verdicts in self.verdicts.items()
-            if label == main or (not variant and label.startswith(f"{name}:"))
-            for verdict in verdicts
+            for label in labels
+            for verdict in self.verdicts.get(label, ())
             # One replica says nothing about several.
             if (
                 verdict.record.replicas in replicas
@@ -77,12 +84,18 @@ class Measured(Tested):
                 else verdict.record.replicas > 1 or not verdict.record.built_in
             )
         ]
-        worst = min(found, key=lambda verdict: WORST_FIRST.index(verdict.outcome), default=None)
+        if not found:
+            return None
+        worst = min(found, key=lambda verdict: WORST_FIRST.index(verdict.outcome))
         counts = {
             verdict.record.replicas for verdict in found if verdict.record.probe_label == main
         }
         complete = counts >= set(replicas) and bool(counts)
-        return worst if complete or (worst and worst.outcome in FAULTY) else None
+        return worst if complete or worst.outcome in FAULTY else None
+
+
+def _probe_of(label: str) -> str:
+    return label.partition(":")[0]
 
 
 def gather(
@@ -119,21 +132,19 @@ def by_combination(records: Iterable[Record]) -> list[Measured]:
         record = verdict.record
         python = ".".join(str(record.python).split(".")[:2])
         keras = record.keras if record.api == "keras" else None
-        fresh = Measured(
-            keras=record.keras,
-            tensorflow=record.tensorflow if record.backend == "tensorflow" else None,
-            backend=record.backend,
-            backend_version=str(record.backend_version),
-            tf_keras=record.tf_keras,
-            api=record.api,
-            python=python,
-            devices=record.devices,
-        )
-        found = combinations.setdefault(
-            (keras, record.backend, record.backend_version, record.tf_keras, record.api, python),
-            fresh,
-        )
-        found.verdicts.setdefault(record.probe_label, []).append(verdict)
+        key = (keras, record.backend, record.backend_version, record.tf_keras, record.api, python)
+        if key not in combinations:
+            combinations[key] = Measured(
+                keras=record.keras,
+                tensorflow=record.tensorflow if record.backend == "tensorflow" else None,
+                backend=record.backend,
+                backend_version=str(record.backend_version),
+                tf_keras=record.tf_keras,
+                api=record.api,
+                python=python,
+                devices=record.devices,
+            )
+        combinations[key].verdicts.setdefault(record.probe_label, []).append(verdict)
     return sorted(
         combinations.values(),
         key=lambda m: (version_order(m.own_version), version_order(m.backend_version)),
@@ -209,6 +220,7 @@ def labels_of(need: str) -> tuple[str, ...]:
     return catalogue().needs[need].probes if need in catalogue().needs else (need,)
 
 
+@functools.cache
 def watched(backend: BackendName) -> list[str]:
     """The probes and variants whose failure is a known fault, whether or not it is needed."""
     faults = (fault for fault in catalogue().faults.values() if fault.backend == backend)
@@ -220,15 +232,26 @@ def watched(backend: BackendName) -> list[str]:
     )
 
 
+@functools.cache
 def is_feature(label: str) -> bool:
     """Whether this is the variant for one feature, of a probe that tries many."""
     return ":" in label and meaning(label).role == "feature"
 
 
 def is_attributable(label: str, measured: Measured) -> bool:
-    """False for a feature's variant where the probe fails without any feature too."""
-    main = f"{label.partition(':')[0]}:main"
-    return not (is_feature(label) and measured.outcome(main) in FAULTY)
+    """False where a feature's variant only shows the fault that its probe has with no feature."""
+    if not (is_feature(label) and measured.outcome(f"{_probe_of(label)}:main") in FAULTY):
+        return True
+    # Wrong values cannot be told from those of the other fault, but a known error can.
+    fault, verdict = catalogue().fault_of(label, measured.backend), measured.worst(label)
+    if not fault or not verdict or verdict.record.check or verdict.outcome != "fail":
+        return False
+    return bool(re.search(fault.shows, f"raises {verdict.record.signature}"))
+
+
+def is_silent(record: Record) -> bool:
+    """Whether it failed by giving a wrong value, with no error from the code under test."""
+    return record.outcome == "fail" and record.check
 
 
 def unmeasured_features(same_keras: Sequence[Measured]) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Literal
 
 from kerasect.advice import evidence
 from kerasect.advice.evidence import Known, Measured
 from kerasect.environments.pin_files import Pins
-from kerasect.model.answers import Choice
+from kerasect.model.answers import Choice, Tested
 from kerasect.model.outcomes import DEVICE_KINDS, FAULTY
 from kerasect.repairs import SUFFIX
 from kerasect.results.summary import Verdict
@@ -167,7 +167,7 @@ def _choice(
     known = _known_faults(faulty, m)
     legacy = m.api == "tf-keras"
     return Choice(
-        **{name: value for name, value in vars(m).items() if name != "verdicts"},
+        **{each.name: getattr(m, each.name) for each in fields(Tested)},
         requirements=requirements,
         env=env | ({"TF_USE_LEGACY_KERAS": "1"} if legacy else {}),
         change=IMPORT_CHANGE if legacy else REPAIRS_CHANGE if m.repaired else None,
@@ -188,11 +188,16 @@ def _family(choice: Choice) -> Family:
     return "keras 2" if choice.own_version.startswith("2.") else "keras 3"
 
 
-def _order(choice: Choice, near: Installed | None, for_features: bool) -> tuple[float, ...]:
+def preference(choice: Choice, for_features: bool) -> float:
+    """The place of a choice's family of Keras, 0 being the best."""
     # Keras 3 is maintained; tf-keras runs on today's TensorFlow; Keras 2 does neither. A program
     # that names probes may not expect a choice that needs repairs, so for it they come later.
     ranks: dict[Family, float] = {"keras 3": 0, "tf-keras": 2, "keras 2": 4}
-    family = ranks.get(_family(choice), 1 if for_features else 3)
+    return ranks.get(_family(choice), 1 if for_features else 3)
+
+
+def _order(choice: Choice, near: Installed | None, for_features: bool) -> tuple[float, ...]:
+    family = preference(choice, for_features)
     failing = sum(outcome in FAULTY for outcome in choice.gives_up.values())
     silent = any(evidence.meaning(name).role == "silent" for name in choice.other_faults)
     move = _move(choice, near) if near else 0

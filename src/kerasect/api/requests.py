@@ -184,6 +184,14 @@ class BisectRequest(Measuring):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BisectAllRequest(Running):
+    """The options of `bisect-all`."""
+
+    source: Path
+    repo: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class DiffRequest(Measuring):
     """The options of `diff`."""
 

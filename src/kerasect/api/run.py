@@ -62,8 +62,7 @@ def run(request: RunRequest, progress: OnProgress) -> Run:
         measurer = opened.measurer
         plans = {plan.key: plan for plan in measurer.plan(selection.cells(request, blocks, opened))}
         if request.only_new:
-            held = {record.cell.on_any_python for record in baseline if trust.is_earned(record)}
-            plans = {k: p for k, p in plans.items() if p.cell.id(p.lock).on_any_python not in held}
+            plans = _new(plans, baseline)
         wanted = [] if request.dry_run else list(plans.values())
         records = as_tests(measurer.store, attempts(opened, wanted, request.repeat, request.again))
         plans = {plan.key: plan for plan in plans.values()}  # Some may have gained TensorFlow.
@@ -84,6 +83,16 @@ def run(request: RunRequest, progress: OnProgress) -> Run:
             except Error as problem:
                 progress(Progress("warning", f"could not bisect {each.probe}: {problem.message}"))
     return done
+
+
+def _new(plans: dict[str, Plan], baseline: Sequence[Record]) -> dict[str, Plan]:
+    """Those that the baseline has not measured with today's text of the probe."""
+    held = {(r.cell.on_any_python, r.probe_hash) for r in baseline if trust.is_earned(r)}
+    return {
+        key: plan
+        for key, plan in plans.items()
+        if (plan.cell.id(plan.lock).on_any_python, plan.cell.probe.hash) not in held
+    }
 
 
 def attempts(

@@ -212,6 +212,17 @@ COMMANDS = {
         {"--out FILE": "default: kerasect-gpu-results.zip"},
         {"running": _RUNNING},
     ),
+    "bisect-all": Command(
+        "bisect each change between releases that a results folder shows and does not explain",
+        """kerasect bisect-all results --dry-run
+        kerasect bisect-all results --results new""",
+        {
+            "source DIR": "the results to read",
+            "--repo PATH|URL": "of Keras; only read (default: a clone of Keras)",
+            "--dry-run": "only list the changes",
+        },
+        {"running": _RUNNING},
+    ),
     "report": Command(
         "write results as a site, Markdown, CSV, JSON and SVG",
         """kerasect report
@@ -244,7 +255,7 @@ COMMANDS = {
         {
             "sources DIR ...": "the folders, or zip files, to take from",
             "--results|--out DIR": "the folder to add to (default: your own)",
-            "--compact": "for publishing: leave out logs, errors and commits",
+            "--compact": "for publishing: leave out logs, errors, commits and outdated runs",
         },
     ),
     "cache": Command(

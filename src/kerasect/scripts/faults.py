@@ -15,8 +15,13 @@ from kerasect.model.outcomes import BackendName
 class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A feature as a user would name it, and the signs by which code is known to use it."""
 
+    title: str
     means: str
     probes: tuple[str, ...]
+    elsewhere: tuple[str, ...] = ()
+    """Probes that answer the same question on other backends, for the report's grid."""
+    common: bool = False
+    """Whether the report offers it before the rest."""
     names: tuple[str, ...] = ()
     """Classes and functions; `*` stands for any ending."""
     keywords: tuple[str, ...] = ()
@@ -53,17 +58,26 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
         return {name: getattr(self, name) for name in names}
 
 
-class Catalogue(msgspec.Struct, frozen=True):
+class Catalogue(msgspec.Struct, frozen=True, dict=True):
     """All of probes/faults.toml."""
 
     needs: dict[str, Need]
     faults: dict[str, KnownFault]
+    captions: dict[str, dict[str, str]]
+    """By topic, what each probe and variant tries."""
+
+    @functools.cached_property
+    def _by_label(self) -> dict[tuple[BackendName, str], KnownFault]:
+        faults = reversed(self.faults.values())
+        return {(fault.backend, label): fault for fault in faults for label in fault.probes}
+
+    def caption(self, label: str) -> str:
+        return next((topic[label] for topic in self.captions.values() if label in topic), label)
 
     def fault_of(self, label: str, backend: BackendName = "tensorflow") -> KnownFault | None:
         """The fault that a failure of this probe, or `probe:variant`, stands for."""
-        spellings = {label, label.partition(":")[0]}
-        own = (each for each in self.faults.values() if each.backend == backend)
-        return next((each for each in own if spellings & {*each.probes}), None)
+        own = self._by_label.get((backend, label))
+        return own or self._by_label.get((backend, label.partition(":")[0]))
 
     def listing(self) -> str:
         width = max(map(len, self.needs)) + 2

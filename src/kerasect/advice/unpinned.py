@@ -1,0 +1,54 @@
+"""Which Keras an install of TensorFlow alone brings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from kerasect.advice.evidence import Measured
+from kerasect.backends.tensorflow import runs_keras_3
+from kerasect.environments import live
+from kerasect.environments.declared import markers
+from kerasect.environments.pin_files import Pins
+from kerasect.text import version_order
+
+# For each Python that Keras has dropped, the first release that does not install on it.
+_DROPPED_IN = {"3.9": Version("3.11"), "3.10": Version("3.13")}
+
+
+@dataclass(frozen=True)
+class Brought:
+    """The Keras release that comes with a pinned TensorFlow, and a sentence that says so."""
+
+    keras: str
+    note: str
+
+
+def keras_for(pins: Pins, known: Sequence[Measured]) -> Brought | None:
+    """TensorFlow sets no upper bound on Keras 3, so an installer takes the newest that fits."""
+    tensorflow = pins.exact("tensorflow")
+    if pins.wanted.get("keras") or "keras" in pins.unreadable or _is_an_environment(pins):
+        return None
+    if not tensorflow or not runs_keras_3(tensorflow):
+        return None
+    python = pins.python or markers.likeliest(pins.requires_python)
+    limit = _DROPPED_IN.get(python)
+    plain = [m for m in known if m.api == "keras" and not m.repaired and m.own_version[0] != "2"]
+    fitting = [m for m in plain if not limit or version_order(m.own_version)[0] < limit]
+    if not fitting:
+        return None
+    keras = max((m.own_version for m in fitting), key=version_order)
+    day = max(record.date for m in plain for record in m.records)[:10]
+    return Brought(
+        keras,
+        f"Keras is not pinned. On Python {python}, TensorFlow {tensorflow} installs Keras {keras}, "
+        f"the newest as of {day}. A later release will change that, unless you pin keras=={keras}.",
+    )
+
+
+def _is_an_environment(pins: Pins) -> bool:
+    """Nothing more is going to be installed there."""
+    return live.interpreter_in(Path(pins.name)) is not None
