@@ -88,7 +88,7 @@ suites:
           "parity:model_checkpoint", "parity:resume_from_weights_file", "parity:custom_loop",
           "parity:activity_regularizer", "parity:ema_overwrite", "parity:test_on_batch",
           "parity:mixed_float16",
-          "xla_amp:xla", "xla_amp:amp", multiworker]
+          "xla_amp:main", "xla_amp:xla", "xla_amp:amp", multiworker]
       - {tensorflow: 2.17.1, keras: ">=3.2,<3.5", probes: *faults}
       - {tensorflow: 2.16.2, keras: ">=3,<3.2", probes: *faults}
 

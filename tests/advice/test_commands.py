@@ -112,7 +112,10 @@ def test_only_a_measured_pass_on_several_replicas_meets_a_need(fields):
         ("keras==3.10.0\ntensorflow==2.18.0", ("--need", "addn"), "affected", {"addn"}),
         ("keras==3.10.0\ntensorflow==2.99.0", (), "unknown", set()),
         ("tensorflow==2.15.1", (), "ok", set()),
-        ("tensorflow==2.18.0", (), "unknown", set()),
+        ("tensorflow==2.18.0", (), "ok", set()),
+        ("tensorflow==2.18.0\nkeras", ("--need", "addn"), "affected", {"addn"}),
+        ("tensorflow==2.17.1", (), "unknown", set()),
+        ("tensorflow>=2.18", (), "unknown", set()),
         ("keras>=3.7,<3.10", ("--need", "nan"), "affected", {"nan"}),
         ("keras @ git+https://example.invalid/keras", (), "unknown", set()),
     ],
@@ -188,6 +191,14 @@ def test_a_customised_environment_says_nothing_of_the_release(user, custom):
         make_record(keras="3.10.0", outcome="broken", custom=custom, date="2099-01-01"),
     )
     assert check(user, "keras==3.10.0\ntensorflow==2.18.0").json["status"] == "ok"
+
+
+def test_tensorflow_alone_is_answered_for_the_keras_that_it_installs(user):
+    said = user("check", user.write("requirements.txt", "tensorflow==2.18.0")).out
+    assert said.startswith("ok: tensorflow==2.18.0, which installs keras 3.16.0")
+    assert "unless you pin keras==3.16.0" in said
+    conda = user.write("environment.yml", "dependencies: [python=3.9, tensorflow=2.18.0]")
+    assert user("check", conda, "--json").json["versions"]["keras"] == "3.10.0"
 
 
 def test_a_silent_fault_is_the_last_thing_to_be_offered(user):

@@ -80,7 +80,7 @@ sysconfig = types.SimpleNamespace(get_build_info=lambda: {"cuda_version": "12.5"
 class MirroredStrategy:
     def __init__(self, devices=None):
         devices = devices or [device.name for device in _logical("GPU") or _logical("CPU")]
-        self.num_replicas_in_sync = len(devices)
+        self.num_replicas_in_sync = len(set(devices))
         self.extended = types.SimpleNamespace(worker_devices=devices)
 
     def run(self, function):

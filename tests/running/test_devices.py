@@ -150,6 +150,13 @@ def test_every_cuda_wheel_is_on_the_library_path(tmp_path):
             ),
             2,
         ),
+        (
+            (
+                "cards = tf.config.list_logical_devices('GPU')\n"
+                "assert tf.distribute.MirroredStrategy(cards).extended.worker_devices == cards"
+            ),
+            2,
+        ),
     ],
 )
 def test_a_script_that_wants_gpus_gets_logical_cpus_and_the_record_says_so(user, code, replicas):

@@ -298,6 +298,8 @@ def test_a_run_exits_1_only_on_a_new_break(user):
     assert "broke it in 3.7.0" in (user.results / "report/README.md").read_text()
     assert user(*words, "3.7.0", "--results", "earlier").code == 0
     assert user(*words, "3.7.0,3.8.0", "--baseline", "earlier").code == 0
+    user.write("p.py", asserts("value") + "\nprint('edited')")
+    assert user(*words, "3.6.0", "--baseline", "earlier", "--only-new", "--json").record
 
 
 def test_without_fork_the_plain_path_is_taken(user, monkeypatch, capsys):

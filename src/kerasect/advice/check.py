@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -67,6 +67,11 @@ def worst_of(answers: Sequence[tuple[Pins, Check]]) -> Check:
     return replace(worst, alternatives=alternatives, notes=[note, *worst.notes])
 
 
+def best_founded(answers: Iterable[Check]) -> Check:
+    """Of the answers on several kinds of device, a fault on any decides, and else a pass."""
+    return min(answers, key=lambda each: ("affected", "ok", "unknown").index(each.status))
+
+
 class Checker:
     """Compares one set of pins with what is known on one kind of device."""
 
@@ -80,8 +85,10 @@ class Checker:
         devices: DeviceKind,
         uses: Uses | None = None,
         backend: BackendName = "tensorflow",
+        keras_is_open: bool = False,
     ) -> None:
-        on_keras_3 = api != "tf-keras" and backend == "tensorflow"
+        """`keras_is_open` says that no alternative of the file chooses a Keras."""
+        on_keras_3 = keras_is_open and api != "tf-keras" and backend == "tensorflow"
         self._brought = unpinned.keras_for(pins, known) if on_keras_3 else None
         if brought := self._brought:
             wanted = {**pins.wanted, "keras": SpecifierSet(f"=={brought.keras}")}
@@ -103,7 +110,7 @@ class Checker:
                 "If your code imports tf_keras, pass --api tf-keras."
             )
 
-    def from_results(self) -> Check:
+    def from_results(self, with_way_out: bool = True) -> Check:
         """Judge the pins by the results of the same versions."""
         api, pins, versions = self._api, self._pins, self._versions
         own, backend = (pins.wanted.get(axis, SpecifierSet()) for axis in (api, self._backend))
@@ -136,14 +143,17 @@ class Checker:
             title = BACKEND_TITLES[self._backend]
             self._notes.append(f"{title} is not pinned; this rests on {', '.join(releases)}.")
         near = versions[api] or next((m.own_version for m in same_pair if pinned), None)
-        return self._answer(status, near, self._neighbours() if status == "unknown" else [])
+        way_out = self._way_out(near) if with_way_out and status != "ok" else None
+        return self._answer(status, way_out, self._neighbours() if status == "unknown" else [])
 
     def from_live(self, own: Sequence[Measured]) -> Check:
         """Judge by runs in the environment itself. What else is known only offers a way out."""
         for need in self._wanted:
             self._judge(need, own, [])
         self._notes.append("Measured just now, in this environment.")
-        return self._answer(self._status(exact=True), self._versions[self._api], [])
+        status = self._status(exact=True)
+        way_out = None if status == "ok" else self._way_out(self._versions[self._api])
+        return self._answer(status, way_out, [])
 
     def _as_used(self, same_keras: list[Measured]) -> list[Measured]:
         """The results with the repairs if the code imports them, and else those without."""
@@ -215,7 +225,7 @@ class Checker:
         return "ok" if exact and self._passed >= set(self._wanted) else "unknown"
 
     def _answer(
-        self, status: CheckStatus, near: str | None, neighbours: list[dict[str, Any]]
+        self, status: CheckStatus, way_out: Choice | None, neighbours: list[dict[str, Any]]
     ) -> Check:
         api, pins = self._api, self._pins
         needed = [fault for label, fault in self._faults.items() if label in self._wanted]
@@ -240,7 +250,7 @@ class Checker:
             other_faults=_one_of_each([*needed, *self._faults.values()])[len(faults) :],
             unknown=[need for need in self._needs if not judged >= {*evidence.labels_of(need)}],
             neighbours=neighbours,
-            way_out=None if status == "ok" else self._way_out(near),
+            way_out=way_out,
             notes=[*self._notes, *(f"Reported, not measured: {r.claim} {r.link}" for r in reports)],
             need=list(self._needs),
             checked=f"{', '.join(has)} ({pins.name})",
@@ -286,7 +296,8 @@ class Checker:
             variant=record.variant,
             title=known.title if known else means,
             trigger=known.trigger if known else "",
-            silent=known.silent if known else facts.role == "silent" or evidence.is_silent(record),
+            silent=evidence.is_silent(record)
+            or (known.silent if known else facts.role == "silent"),
             way_round=known.way_round if known else "",
             used_at=[at for word in words for at in places.get(word, ())] if searched else None,
             outcome=verdict.outcome,

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from packaging.version import Version
 
 from kerasect.advice.evidence import Measured
 from kerasect.backends.tensorflow import runs_keras_3
-from kerasect.environments import live
 from kerasect.environments.declared import markers
 from kerasect.environments.pin_files import Pins
 from kerasect.text import version_order
@@ -27,11 +25,15 @@ class Brought:
     note: str
 
 
+def leaves_keras_open(pins: Pins) -> bool:
+    """Whether Keras is left to the installer, in every way of installing a file."""
+    chosen = (each.wanted.get("keras") or "keras" in each.unreadable for each in pins.alternatives)
+    return not any(chosen)
+
+
 def keras_for(pins: Pins, known: Sequence[Measured]) -> Brought | None:
     """TensorFlow sets no upper bound on Keras 3, so an installer takes the newest that fits."""
     tensorflow = pins.exact("tensorflow")
-    if pins.wanted.get("keras") or "keras" in pins.unreadable or _is_an_environment(pins):
-        return None
     if not tensorflow or not runs_keras_3(tensorflow):
         return None
     python = pins.python or markers.likeliest(pins.requires_python)
@@ -47,8 +49,3 @@ def keras_for(pins: Pins, known: Sequence[Measured]) -> Brought | None:
         f"Keras is not pinned. On Python {python}, TensorFlow {tensorflow} installs Keras {keras}, "
         f"the newest as of {day}. A later release will change that, unless you pin keras=={keras}.",
     )
-
-
-def _is_an_environment(pins: Pins) -> bool:
-    """Nothing more is going to be installed there."""
-    return live.interpreter_in(Path(pins.name)) is not None

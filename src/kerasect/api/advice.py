@@ -10,9 +10,9 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from kerasect import projects
-from kerasect.advice import code, evidence
+from kerasect.advice import code, evidence, unpinned
 from kerasect.advice import pin as choosing
-from kerasect.advice.check import AXES, Checker, in_question, worst_of
+from kerasect.advice.check import AXES, Checker, best_founded, in_question, worst_of
 from kerasect.advice.evidence import Measured
 from kerasect.api import stores
 from kerasect.api.requests import CheckRequest, PinRequest
@@ -80,15 +80,16 @@ def check(request: CheckRequest, progress: OnProgress) -> Check:
     if not request.live:
         kinds = evidence.device_kinds(records, request.devices)
         by_kind = {kind: evidence.gather(records, kind, backend, needs) for kind in kinds}
+        is_open = interpreter is None and unpinned.leaves_keras_open(pins)
 
         def judged(own: Pins) -> Check:
             answers = (
                 Checker(
-                    own, request.api, needs, request.replicas, known, kind, uses, backend
+                    own, request.api, needs, request.replicas, known, kind, uses, backend, is_open
                 ).from_results()
                 for kind, known in by_kind.items()
             )
-            return min(answers, key=lambda each: ("affected", "ok", "unknown").index(each.status))
+            return best_founded(answers)
 
         return worst_of([(each, judged(each)) for each in alternatives])
     if interpreter is None:

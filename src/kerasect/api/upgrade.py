@@ -263,12 +263,9 @@ def _faults(
     lost: list[str] = []
     kept: list[str] = []
     measured: set[str] = set()
-    for fault in faults.listed(records, []) if records else ():
-        title, has, lacks = (
-            headline(fault["title"], fault["silent"]),
-            fault["affected"],
-            fault["unaffected"],
-        )
+    for seen in faults.listed(records) if records else ():
+        title = headline(seen.fault.title, seen.fault.silent)
+        has, lacks = seen.names(True), seen.names(False)
         measured |= {*has, *lacks}
         if str(newest) in has:
             (gained if today.name in lacks else kept).append(title)

@@ -11,5 +11,6 @@ from kerasect.cli import terminal
 def main(results: str = "", out: str = "") -> int:
     source, target = (Path(name) if name else None for name in (results, out))
     folder, names = stores.report(source, target, terminal.Reporter())
-    terminal.out(f"Wrote {', '.join(names)} to {folder}")
+    tops = dict.fromkeys("".join(name.partition("/")[:2]) for name in names)
+    terminal.out(f"Wrote {', '.join(tops)} to {folder}")
     return 0

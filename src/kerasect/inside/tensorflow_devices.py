@@ -133,7 +133,7 @@ class _GpuSubstitute:
         return original(*map(self._as_cpu, arguments), **renamed)
 
     def _as_cpu(self, value: Any) -> Any:
-        if isinstance(value, (list, tuple)):
+        if type(value) in (list, tuple):  # Not a LogicalDevice, which is a named tuple.
             return [self._as_cpu(item) for item in value]
         if self._on_cpus and isinstance(value, str) and "gpu" in value.lower():
             self._note_substitution()

@@ -92,7 +92,12 @@ def _repair_single_batches() -> None:
         )
         if count == 1 or dealt_out:
             return outputs
-        return tf.nest.map_structure(lambda joined: joined[: joined.shape[0] // count], outputs)
+        # An input that the model hands back as it is comes only once.
+        given = [tuple(part.shape) for part in tf.nest.flatten(x) if hasattr(part, "shape")]
+        return tf.nest.map_structure(
+            lambda part: part if tuple(part.shape) in given else part[: part.shape[0] // count],
+            outputs,
+        )
 
 
 def _replicas() -> int:

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kerasect.advice import evidence
-from kerasect.model.outcomes import DEVICE_KINDS
+from kerasect import repairs
 from kerasect.model.record import FORMAT, Record
-from kerasect.report import faults, grid, model, page, svg
-from kerasect.results import frame, summary
+from kerasect.report import markdown, page, svg
+from kerasect.report.contents import Contents
+from kerasect.results import frame
 from kerasect.results.store import Store
 from kerasect.results.summary import Verdict
 from kerasect.scripts import about
-from kerasect.scripts.faults import headline
-from kerasect.text import markdown_text, printable, write_whole
+from kerasect.scripts.faults import catalogue
+from kerasect.text import printable, write_whole
 
 COLUMNS = (
     *("keras", "tensorflow", "tf_keras", "api", "python", "forced", "probe", "variant", "devices"),
@@ -25,81 +25,24 @@ COLUMNS = (
 
 
 def write(store: Store, out: Path) -> list[str]:
-    nightlies = {str(record.keras) for record in store.records if ".dev" in str(record.keras)}
-    # Of the nightlies only the newest is worth a row, and someone's own environment is worth none.
-    stale = nightlies - {max(nightlies, key=lambda name: name.partition(".dev")[2], default="")}
-    shown = [
-        r for r in store.records if r.keras not in stale and r.custom != "live"
-    ] or store.records
-    verdicts = summary.verdicts(record for record in shown if not record.commit)
-    commits = summary.verdicts(record for record in shown if record.commit)
-    changes = model.bisected(store)
-    known = faults.listed(shown, changes)
+    """Return the names of the files, from `out`."""
+    contents = Contents.of(store)
+    schema = Path(__file__).parent / "site" / "results.schema.json"
     texts = {
-        "index.html": page.render(model.build(store, verdicts or commits, changes, known)),
-        "README.md": _markdown(verdicts or commits, changes, known),
-        "results.csv": _csv([*verdicts, *commits]),
-        "results.json": _json([*verdicts, *commits], changes),
-        "results.schema.json": (Path(__file__).parent / "site" / "results.schema.json").read_text(
-            "utf-8"
-        ),
-        "matrix.svg": svg.render(verdicts or commits),
+        **page.render(contents),
+        "README.md": markdown.report(contents),
+        "results.csv": _csv(contents.everything),
+        "results.json": _json(contents.everything, contents.changes),
+        schema.name: schema.read_text("utf-8"),
+        "matrix.svg": svg.render(contents),
     }
+    if any(column.repaired for column in contents.grid.columns):
+        texts[repairs.FILE.name] = repairs.FILE.read_text("utf-8")
     for name, text in texts.items():
         write_whole(out / name, text)
+    for gone in {f"faults/{name}.html" for name in catalogue().faults} - texts.keys():
+        (out / gone).unlink(missing_ok=True)
     return list(texts)
-
-
-def _markdown(
-    verdicts: Sequence[Verdict], changes: Sequence[dict[str, Any]], known: Sequence[dict[str, Any]]
-) -> str:
-    parts = ["# Keras and TensorFlow on several devices"]
-    if known:
-        parts += ["## Known faults", faults.HIDDEN, *map(_fault_in_markdown, known)]
-    # A column for each of a hundred features would bury the rest; the CSV and the site have them.
-    shown = [
-        verdict
-        for verdict in verdicts
-        if verdict.outcome != "unresolvable" and not evidence.is_feature(verdict.record.probe_label)
-    ]
-    for table in grid.tables(shown or verdicts):
-        rows = [[*map(markdown_text, row)] for row in (table.header, *table.rows)]
-        rows.insert(1, ["---"] * len(table.header))
-        parts += [f"## {table.title}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-        parts.append("\n".join(f"- {markdown_text(note)}" for note in table.notes))
-    refused = dict.fromkeys(v.record.combination for v in verdicts if v.outcome == "unresolvable")
-    if refused:
-        parts += ["## Unresolvable", markdown_text(", ".join(refused))]
-    if changes:
-        lines = (
-            markdown_text(f"{change['probe']}: {change['headline']}. {change['title'] or ''}")
-            for change in changes
-        )
-        parts += ["## Bisected", "\n".join(f"- {line}" for line in lines)]
-    claims = (
-        f"- {report.probe}, {' '.join(filter(None, (report.api, report.keras)))}: "
-        f"{report.claim} <{report.link}>"
-        for report in about.reports()
-    )
-    return (
-        "\n\n".join(filter(None, [*parts, "## Reported by users, not measured", "\n".join(claims)]))
-        + "\n"
-    )
-
-
-def _fault_in_markdown(fault: dict[str, Any]) -> str:
-    measured = f" ({fault['way_round_passes']} passes.)" if fault["way_round_passes"] else ""
-    lines = {
-        "Trigger": fault["trigger"],
-        "Effect": fault["effect"],
-        "Way round": fault["way_round"] + measured,
-        f"Seen on {DEVICE_KINDS[fault['devices']]} in": ", ".join(fault["affected"]),
-        "Not seen in": ", ".join(fault["unaffected"]),
-        "Bisected": "; ".join(fault["changes"]),
-    }
-    items = (f"- {name}: {markdown_text(text)}" for name, text in lines.items() if text)
-    title = headline(markdown_text(fault["title"]), fault["silent"])
-    return f"### {title}\n\n" + "\n".join(items)
 
 
 def _csv(verdicts: Sequence[Verdict]) -> str:

@@ -59,7 +59,7 @@ def _compacted(record: Record, source: Store) -> tuple[Record, dict[str, str]]:
         record = replace(record, timeout=0, deadline=0)
     if record.devices_asked == record.devices:
         record = replace(record, devices_asked=None)
-    record = replace(record, work_seconds=None, work_memory=None, position=[])
+    record = replace(record, work_seconds=None, work_memory=None)
     if len(text := source.text(record.evidence)) <= _MOST_EVIDENCE + len("\n[...]\n"):
         return record, {}
     text = shorten(text, _MOST_EVIDENCE)

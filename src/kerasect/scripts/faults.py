@@ -18,8 +18,8 @@ class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     means: str
     probes: tuple[str, ...]
-    elsewhere: tuple[str, ...] = ()
-    """Probes that answer the same question on other backends, for the report's grid."""
+    also: tuple[str, ...] = ()
+    """More probes for its row in the report's grid. They do not decide `--need`."""
     common: bool = False
     """Whether the report offers it before the rest."""
     names: tuple[str, ...] = ()

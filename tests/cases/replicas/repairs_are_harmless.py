@@ -46,3 +46,10 @@ outputs = keras.models.load_model("model.keras")(np.arange(16.0).reshape(8, 2))
 assert np.allclose(outputs, np.load("outputs.npy")) and "keras_repairs" not in sys.modules
 """
 subprocess.run([sys.executable, "-c", LOAD], check=True)
+
+# Keras repeats most answers of predict_on_batch, but not an input that is handed back as it is.
+rows = np.ones((2, 1), "float32")
+with model.distribute_strategy.scope():
+    given = keras.Input((1,))
+    both = keras.Model(given, [keras.layers.Activation("linear")(given), 2 * given])
+assert [answer.shape for answer in both.predict_on_batch(rows)] == [(2, 1), (2, 1)]

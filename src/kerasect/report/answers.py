@@ -1,0 +1,141 @@
+"""The data for the site's two questions. It comes from the code behind `pin` and `check`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+
+from kerasect.advice import evidence, pin
+from kerasect.advice.check import Checker, best_founded
+from kerasect.advice.code import REPAIRS, Uses
+from kerasect.advice.evidence import Measured
+from kerasect.backends import BACKENDS
+from kerasect.environments.pin_files import Pins
+from kerasect.model.answers import Check, Choice, Fault
+from kerasect.model.outcomes import FAULTY, Api, DeviceKind
+from kerasect.model.record import Record
+from kerasect.repairs import SUFFIX
+from kerasect.report.features import Column
+from kerasect.report.shared import Shared
+from kerasect.scripts.faults import catalogue
+from kerasect.text import version_order
+
+Known = dict[DeviceKind, list[Measured]]
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """What `pin` puts first for one kind of user."""
+
+    title: str
+    words: tuple[str, ...]
+    choice: Choice
+
+
+def known_in(records: Sequence[Record]) -> Known:
+    return {kind: evidence.gather(records, kind) for kind in evidence.device_kinds(records, "auto")}
+
+
+def recommendations(known: Known) -> list[Recommendation]:
+    """For the Markdown report, in which nothing can be ticked."""
+    general, common = evidence.needs(None, ()), catalogue().needs.items()
+    candidates = next((each for each in known.values() if each), [])
+    met = [w for w, need in common if need.common and any(_meets(m, w) for m in candidates)]
+    titles = [catalogue().needs[word].title.lower() for word in met]
+    questions = {"For a plain model": [], f"If you use any of: {', '.join(titles)}": met}
+    found = []
+    for title, words in list(questions.items())[: 1 + bool(met)]:
+        best = pin.rank(candidates, [*general, *words])[:1]
+        found += [Recommendation(title, tuple(words), c) for c in best if not c.gives_up]
+    return found
+
+
+def _meets(measured: Measured, need: str) -> bool:
+    return measured.outcome(need) == "pass"
+
+
+def choices(known: Known, shared: Shared) -> dict[str, Any]:
+    """Every combination that `pin` could offer, with its outcome for every need."""
+    general = evidence.needs(None, ())
+    needs = [*general, *catalogue().needs]
+    listed = []
+    for candidates in known.values():
+        place = {(m.label, m.python): number for number, m in enumerate(candidates)}
+        ranked = sorted(pin.rank(candidates, needs), key=lambda c: place[c.label, c.python])
+        listed += [
+            {
+                "api": choice.api,
+                "keras": choice.own_version,
+                "tensorflow": choice.backend_version,
+                "python": choice.python,
+                "devices": choice.devices,
+                "rest": shared(choice.requirements[1:]),
+                "cuda": "[" in BACKENDS["tensorflow"].wheels(choice.backend_version, gpu=True)[0],
+                "outcomes": shared([choice.gives_up.get(need, "pass") for need in needs]),
+                "caveats": shared(choice.caveats),
+                "change": shared([choice.change, choice.env]),
+                "preference": [pin.preference(choice, each) for each in (False, True)],
+            }
+            for choice in ranked
+        ]
+    return {"needs": needs, "general": len(general), "faulty": FAULTY, "choices": listed}
+
+
+def checks(known: Known, records: Sequence[Record], shared: Shared) -> dict[str, dict[str, int]]:
+    """What `check` says, by Keras and then by TensorFlow. An empty name stands for "not pinned"."""
+    same_keras: dict[tuple[Api, str], Known] = defaultdict(lambda: defaultdict(list))
+    for kind, candidates in known.items():
+        for m in candidates:
+            same_keras[m.api, m.own_version][kind].append(m)
+    found: dict[str, dict[str, int]] = defaultdict(dict)
+    for r in records:
+        if r.outcome == "unresolvable" and r.backend == "tensorflow" and r.tensorflow:
+            found[Column.of(r).name][r.tensorflow] = shared({"status": "unresolvable"})
+    for (api, version), own in same_keras.items():
+        answers = found[Column("tensorflow", api, version).name]
+        forced = {m.backend_version: m.forced for each in own.values() for m in each}
+        for tensorflow in ("", *forced):
+            answer = _plain(_check(own, api, version, tensorflow))
+            answers[tensorflow] = shared({**answer, "forced": forced.get(tensorflow, False)})
+    releases = {m.backend_version for each in known.values() for m in each}
+    for tensorflow in sorted(releases, key=version_order):
+        whole = _check(known, "keras", "", tensorflow)
+        found[""][tensorflow] = shared({**_plain(whole), "brings": whole.versions["keras"]})
+    return {
+        name: dict(sorted(found[name].items(), key=lambda item: version_order(item[0])))
+        for name in sorted(
+            found, key=lambda name: (" " in name, version_order(name.split(" ")[-1]))
+        )
+    }
+
+
+def _check(known: Known, api: Api, version: str, tensorflow: str) -> Check:
+    versions = {api: version.removesuffix(SUFFIX), "tensorflow": tensorflow}
+    pins = Pins("", {name: SpecifierSet(f"==={v}") for name, v in versions.items() if v})
+    uses = Uses(places={REPAIRS: []}) if version.endswith(SUFFIX) else None
+    needs = evidence.needs(None, ())
+    answers = (
+        Checker(pins, api, needs, (), known[kind], kind, uses, keras_is_open=not version)
+        for kind in known
+    )
+    return best_founded(each.from_results(with_way_out=False) for each in answers)
+
+
+def _plain(answer: Check) -> dict[str, Any]:
+    def brief(fault: Fault) -> list[object]:
+        label = f"{fault.probe}:{fault.variant}" if fault.variant else fault.probe
+        title = fault.title if fault.trigger else f"{catalogue().caption(label)} goes wrong"
+        return [title, fault.silent]
+
+    is_broken = any(fault.outcome == "broken" for fault in answer.faults)
+    return {
+        "status": "broken" if is_broken else answer.status,
+        "devices": answer.devices,
+        "faults": list(map(brief, answer.faults)),
+        "others": list(map(brief, answer.other_faults)),
+        "notes": [note for note in answer.notes if "not looked for" in note],
+    }

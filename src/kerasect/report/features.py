@@ -1,0 +1,211 @@
+"""The report's main table: features down, and Keras releases across."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kerasect.advice import evidence
+from kerasect.model.outcomes import BACKEND_TITLES, Api, BackendName, DeviceKind
+from kerasect.model.record import Record
+from kerasect.repairs import SUFFIX
+from kerasect.report import states
+from kerasect.report.states import State
+from kerasect.results.summary import Verdict
+from kerasect.scripts import about
+from kerasect.scripts.faults import catalogue
+from kerasect.text import version_order
+
+BY_FEATURE = "If you use"
+OWN = "Your own probes"
+
+
+class Column(NamedTuple):
+    """One Keras release on one backend."""
+
+    backend: BackendName
+    api: Api
+    version: str
+
+    @classmethod
+    def of(cls, record: Record) -> Column:
+        version = record.tf_keras if record.api == "tf-keras" else record.keras
+        return cls(record.backend, record.api, version or "any")
+
+    @property
+    def name(self) -> str:
+        return self.version if self.api == "keras" else f"tf-keras {self.version}"
+
+    @property
+    def repaired(self) -> bool:
+        return self.version.endswith(SUFFIX)
+
+    @property
+    def family(self) -> str:
+        """Only releases of one family are ever joined into a range."""
+        major = version_order(self.version)[0].major
+        return "tf-keras" if self.api == "tf-keras" else f"Keras {major}" if major else "Commits"
+
+    @property
+    def order(self) -> tuple[object, ...]:
+        """Reversed, it puts the newest Keras first and tf-keras last."""
+        release, text = version_order(self.version.removesuffix(SUFFIX))
+        backend = -list(BACKEND_TITLES).index(self.backend)
+        return self.api == "keras", release, text, backend, not self.repaired
+
+
+@dataclass(frozen=True)
+class Row:
+    """A feature, and the probes that measure it."""
+
+    id: str
+    title: str
+    topic: str
+    labels: tuple[str, ...]
+    """All of these must pass for it to work."""
+    also: tuple[str, ...] = ()
+    means: str = ""
+    main_on: tuple[BackendName, ...] = ()
+    """The backends on which it is shown without being asked for."""
+
+    def probes_on(self, backend: BackendName) -> list[str]:
+        """Its built-in probes for a backend, as `--probe` takes them."""
+        labels = (label for label in (*self.labels, *self.also) if _runs_on(label, backend))
+        known = [label for label in labels if label.partition(":")[0] in about.built_in()]
+        return [label if ":" in label else f"{label}:main" for label in known]
+
+
+class Part(NamedTuple):
+    """What a cell says. It has several parts only if the backend's release changes the answer."""
+
+    state: State
+    note: str = ""
+
+
+Cell = tuple[Part, ...]
+UNMEASURED: Cell = (Part("unmeasured"),)
+
+
+def label_of(record: Record) -> str:
+    """A user's script is told apart from a built-in probe, and from itself with other options."""
+    if record.built_in:
+        return record.probe_label
+    is_taken = record.probe in about.built_in()
+    return f"{'./' if is_taken else ''}{record.probe_label} {record.options}".strip()
+
+
+class Grid:
+    """The rows and columns that some verdicts fill, and their cells under any filter."""
+
+    def __init__(self, verdicts: Sequence[Verdict]) -> None:
+        self._at: dict[tuple[Column, str], list[Verdict]] = defaultdict(list)
+        ran = [v for v in verdicts if v.outcome != "unresolvable"] or verdicts
+        for verdict in ran:
+            self._at[Column.of(verdict.record), label_of(verdict.record)].append(verdict)
+        self.columns = sorted({c for c, _ in self._at}, key=lambda c: c.order, reverse=True)
+        self.counts = sorted({verdict.record.replicas for verdict in ran})
+        self.rows = _rows({label_of(v.record): v.record.built_in for v in ran})
+
+    def cell(self, row: Row, column: Column, kind: DeviceKind, replicas: int = 0) -> Cell:
+        """With no count of replicas given, the worst of those above one."""
+        found = {
+            label: self._verdicts(label, column, kind, replicas)
+            for label in (*row.labels, *row.also)
+            if _runs_on(label, column.backend)
+        }
+        needed = {label: each for label, each in found.items() if each or label in row.labels}
+        return _cell(needed, BACKEND_TITLES[column.backend]) if any(found.values()) else UNMEASURED
+
+    def summary(
+        self, backend: BackendName, kind: DeviceKind
+    ) -> tuple[list[str], list[tuple[Row, list[Cell]]]]:
+        """The main rows, with one column for each range of releases on which they do not change."""
+        columns = [c for c in self.columns if c.backend == backend]
+        columns.sort(key=lambda c: not c.repaired)
+        rows = [row for row in self.rows if backend in row.main_on]
+        cells = {c: [self.cell(row, c, kind) for row in rows] for c in columns}
+        columns = [c for c in columns if {*cells[c]} != {UNMEASURED}]
+        # Keras 2 and most of tf-keras are measured for few features, so their newest stands alone.
+        newest = {c.family: c for c in columns[::-1]}
+        columns = [c for c in columns if c.version[0] != "2" or c == newest[c.family]]
+        runs = itertools.groupby(columns, lambda c: (c.family, c.repaired, cells[c]))
+        groups = [[*run] for _, run in runs]
+        names = [states.spans(n := [c.name for c in g[::-1]], n)[0] for g in groups]
+        return names, [(row, [cells[g[0]][at] for g in groups]) for at, row in enumerate(rows)]
+
+    def _verdicts(
+        self, label: str, column: Column, kind: DeviceKind, replicas: int
+    ) -> list[Verdict]:
+        def counts(record: Record) -> bool:
+            several = record.replicas > 1 or not record.built_in or self.counts == [1]
+            return record.devices == kind and (record.replicas == replicas if replicas else several)
+
+        found = [verdict for verdict in self._at.get((column, label), ()) if counts(verdict.record)]
+        return [verdict for verdict in found if not verdict.record.forced] or found
+
+
+def _runs_on(label: str, backend: BackendName) -> bool:
+    facts = evidence.meaning(label)
+    return facts.runs_on(backend) and facts.env.get("KERAS_BACKEND", backend) == backend
+
+
+def _cell(by_label: Mapping[str, Sequence[Verdict]], backend: str) -> Cell:
+    by_version: list[dict[str, State]] = []
+    for verdicts in by_label.values():
+        versions: dict[str, list[State]] = defaultdict(list)
+        for verdict in verdicts:
+            versions[verdict.record.backend_version or "any"].append(states.of(verdict))
+        by_version.append({version: states.worst(each) for version, each in versions.items()})
+    varying = [each for each in by_version if len({*each.values()}) > 1]
+    if not varying:
+        state = states.worst(states.worst(each.values()) for each in by_version)
+        return (Part(state, _note(state, [v for each in by_label.values() for v in each])),)
+    releases = sorted({version for each in varying for version in each}, key=version_order)
+    found = {
+        version: states.worst(e.get(version) or states.worst(e.values()) for e in by_version)
+        for version in releases
+    }
+    parts = [
+        Part(state, f"{backend} {', '.join(states.spans(same, releases))}")
+        for state in states.WORDS
+        if (same := [version for version in releases if found[version] == state])
+    ]
+    return tuple(parts) if len(parts) > 1 else (Part(parts[0].state),)
+
+
+def _note(state: State, verdicts: Sequence[Verdict]) -> str:
+    outcomes = {verdict.outcome for verdict in verdicts if states.of(verdict) == state}
+    notes = {
+        "flaky": "in some runs",
+        "broken": "on import",
+        "skipped": "these devices cannot tell",
+        "unresolvable": "does not install",
+    }
+    return notes.get(outcomes.pop(), "") if len(outcomes) == 1 else ""
+
+
+def _rows(built_in: Mapping[str, bool]) -> list[Row]:
+    """`built_in` has each label that was measured."""
+    known, everywhere = catalogue(), tuple(BACKEND_TITLES)
+    first_topic = next(iter(known.captions))
+    rows = [
+        Row(label, caption, topic, (label,), main_on=everywhere if topic == first_topic else ())
+        for topic, captions in known.captions.items()
+        for label, caption in captions.items()
+    ]
+    needs = []
+    for word, need in known.needs.items():
+        faulty = tuple(fault.backend for fault in known.faults.values() if fault.need == word)
+        main_on = everywhere if need.common else faulty
+        needs.append(Row(word, need.title, BY_FEATURE, need.probes, need.also, need.means, main_on))
+    at = len(known.captions[first_topic])
+    rows[at:at] = needs
+    listed = {label for row in rows for label in row.labels}
+    rows += [
+        Row(label, label, "Other probes" if built_in[label] else OWN, (label,), main_on=everywhere)
+        for label in sorted(built_in.keys() - listed)
+    ]
+    return [row for row in rows if built_in.keys() & {*row.labels, *row.also}]

@@ -1,0 +1,80 @@
+"""The commits that stored bisections found, in the order in which they were made."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from kerasect.model.outcomes import BackendName
+from kerasect.projects.keras import KerasTree
+from kerasect.report import bisection
+from kerasect.results.store import Store
+from kerasect.scripts import about
+from kerasect.text import version_order
+
+Change = dict[str, Any]
+"""A change as in `bisect --json`, with its `probe`, `backend`, `devices` and `headline`."""
+
+
+def bisected(store: Store) -> list[Change]:
+    """Every change that stored bisections found, once, by probe and then oldest first."""
+    found = {}
+    for result in store.bisections():
+        for change, entry in zip(result.changes, result.as_dict()["changes"], strict=True):
+            # Which end someone called good does not decide the words for a built-in probe.
+            plain = replace(change, verb=None) if result.built_in and not change.measure else change
+            entry |= {"probe": result.probe, "backend": result.backend, "devices": result.devices}
+            entry["headline"] = bisection.headline(plain)
+            found[result.probe, result.backend, change.after.at, result.devices] = entry
+    ordered = in_order(found[key] for key in sorted(found))
+    return sorted(ordered, key=lambda change: about.probe_order(change["probe"]))
+
+
+def in_order(changes: Iterable[Change]) -> list[Change]:
+    """By date. One that has only a release goes after all that is in that release."""
+    changes = list(changes)
+    ordered = sorted((change for change in changes if _moment(change)), key=_moment)
+    for change in sorted((each for each in changes if not _moment(each)), key=_release):
+        later = (at for at, each in enumerate(ordered) if _is_after(each, change))
+        ordered.insert(next(later, len(ordered)), change)
+    return ordered
+
+
+def of_probes(
+    changes: Sequence[Change], labels: Sequence[str], backend: BackendName
+) -> list[Change]:
+    """Where several probes changed at one commit, the first of them stands for all."""
+    found: dict[str, Change] = {}
+    for label in labels:
+        for change in changes:
+            if (change["probe"], change["backend"]) == (label, backend):
+                found.setdefault(change["after"]["at"], change)
+    return in_order(found.values())
+
+
+def link(change: Change) -> str | None:
+    commit = change["commit"] or change["uncovered_by"]
+    if change["commit_link"]:
+        return str(change["commit_link"])
+    return commit_link(commit) if commit and change["package"] == "keras" else change["link"]
+
+
+def commit_link(commit: str) -> str:
+    return f"{KerasTree.url}/commit/{commit}"
+
+
+def _moment(change: Change) -> float:
+    try:
+        return datetime.datetime.fromisoformat(change["date"]).timestamp()
+    except (TypeError, ValueError):
+        return 0
+
+
+def _release(change: Change) -> tuple[object, ...]:
+    return not change["release"], version_order(change["release"])
+
+
+def _is_after(change: Change, other: Change) -> bool:
+    return bool(change["release"]) and _release(change) > _release(other)

@@ -1,0 +1,111 @@
+// "What works where": features down, releases across.
+const UNMEASURED = [["unmeasured", ""]];
+const isRepaired = (column) => column.version.endsWith("+repairs");
+const releaseOf = (column) => column.name.replace("+repairs", "");
+const columns = data.columns.map((column, at) => ({ ...column, at }));
+const rows = data.rows.map((row, at) => ({ ...row, at }));
+const backends = Object.keys(data.backends).filter((backend) => columns.some((column) => column.backend === backend));
+const alternatives = new Set(columns.filter((column) => isRepaired(column) || column.backend !== backends[0]).map(releaseOf));
+const VIEWS = Object.fromEntries(present([
+  backends.map((backend) => [backend, `Keras on ${data.backends[backend]}`]),
+  alternatives.size > 0 && [["compare", "Backends and repairs side by side"]],
+]));
+
+function cellAt(state, row, column) {
+  return data.shared[data.cells[state.devices]?.[state.replicas || 0]?.[row.at][column.at]] || UNMEASURED;
+}
+
+function isReported(state, row, column) {
+  return state.devices === "gpu" && column.backend === "tensorflow"
+    && reportsOn(column.api, column.version).some((report) => row.labels.some((label) => label.split(":")[0] === report.probe));
+}
+
+function shownRows(state, inView) {
+  const used = new Set(inView.map((column) => column.backend));
+  const main = rows.filter((row) => row.main_on.some((backend) => used.has(backend)));
+  return state.everything || !main.length ? rows : main;
+}
+
+// Groups of columns, each of which is drawn as one. With "only what changed", releases that agree join.
+function groupsOf(state, inView, shown) {
+  const groups = [];
+  for (const column of inView) {
+    const look = JSON.stringify([column.family, shown.map((row) => [cellAt(state, row, column), isReported(state, row, column)])]);
+    if (!state.every && state.view !== "compare" && groups.at(-1)?.look === look) groups.at(-1).columns.push(column);
+    else groups.push({ look, columns: [column] });
+  }
+  return groups.map((group) => group.columns);
+}
+
+function rangeOf(group) {
+  const [newest, oldest] = [group[0], group.at(-1)];
+  return newest === oldest ? newest.version : `${oldest.version} to ${newest.version}`;
+}
+
+const setUpOf = (column) => data.backends[column.backend] + (isRepaired(column) ? " with repairs" : "");
+const titleOf = (group) => `${group[0].api === "keras" ? "Keras" : "tf-keras"} ${rangeOf(group)} on ${data.backends[group[0].backend]}`;
+
+function heading(state, groups) {
+  const compare = state.view === "compare";
+  const tops = [];
+  for (const [column] of groups) {
+    const name = compare ? `Keras ${releaseOf(column)}` : column.family;
+    if (tops.at(-1)?.name === name) tops.at(-1).span += 1;
+    else tops.push({ name, span: 1 });
+  }
+  return make("thead", {},
+    make("tr", {}, make("th", { rowspan: 2, scope: "col", class: "feature" }, "Feature"),
+      tops.map(({ name, span }) => make("th", { colspan: span, scope: "colgroup", class: "family" }, make("span", {}, name)))),
+    make("tr", {}, groups.map((group) => make("th", { scope: "col" }, compare ? setUpOf(group[0]) : rangeOf(group)))));
+}
+
+function square(state, row, group) {
+  const parts = cellAt(state, row, group[0]);
+  const reported = isReported(state, row, group[0]);
+  const words = parts.map(([look, note]) => `${data.words[look]}${note ? ` (${note})` : ""}`).join("; ");
+  const names = [group.at(-1), group[0]].map((column) => column.name);
+  const attributes = {
+    type: "button", tabindex: -1, class: `mark ${parts[0][0]}${reported ? " reported" : ""}`,
+    "aria-label": `${row.title}, ${titleOf(group)}: ${words}`,
+    "data-cell": [row.id, group[0].backend, ...new Set(names)].join("|"),
+  };
+  const said = parts.flatMap(([look, note]) => [make("span", {}, `${data.signs[look]} ${data.words[look]}`), note && make("small", {}, note)]);
+  return make("td", {}, make("button", attributes, said, reported && make("small", {}, "⚑ reported")));
+}
+
+function drawGrid(state) {
+  const compare = state.view === "compare";
+  let inView = columns.filter((column) => (compare ? alternatives.has(releaseOf(column)) : column.backend === state.view && !isRepaired(column)));
+  const shown = shownRows(state, inView);
+  const measured = inView.filter((column) => shown.some((row) => JSON.stringify(cellAt(state, row, column)) !== JSON.stringify(UNMEASURED)));
+  inView = measured.length ? measured : inView;
+  const groups = groupsOf(state, inView, shown);
+  const topics = [...new Set(shown.map((row) => row.topic))];
+  const bodies = topics.map((topic) => make("tbody", {},
+    make("tr", {}, make("th", { colspan: groups.length + 1, scope: "rowgroup", class: "topic" }, make("span", {}, topic))),
+    shown.filter((row) => row.topic === topic).map((row) => make("tr", {},
+      make("th", { scope: "row", class: "feature", title: row.means || row.id }, row.title), groups.map((group) => square(state, row, group))))));
+  fill("grid", heading(state, groups), bodies);
+  byId("grid").querySelector("button")?.setAttribute("tabindex", 0);
+  byId("changed").disabled = compare;
+  fill("about", measured.length ? `Measured on ${data.kindNames[state.devices]}, newest release first. ` : `Nothing was measured on ${data.kindNames[state.devices]} for this choice. `,
+    "The backend's release is named only where it changes the answer. Open a cell for its evidence; the arrow keys move.");
+}
+
+function moveFocus(event) {
+  const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0], Home: [0, -Infinity], End: [0, Infinity] }[event.key];
+  if (!step || !event.target.dataset.cell) return;
+  event.preventDefault();
+  const lines = [...byId("grid").rows].map((line) => [...line.querySelectorAll("button")]).filter((line) => line.length);
+  const within = (items, at) => items[Math.max(0, Math.min(items.length - 1, at))];
+  const at = lines.findIndex((line) => line.includes(event.target));
+  const next = within(within(lines, at + step[0]), lines[at].indexOf(event.target) + step[1]);
+  next.focus({ preventScroll: true });
+  next.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+// The grid is one stop for the Tab key: the cell that had the focus last.
+function rememberFocus({ target }) {
+  byId("grid").querySelector("button[tabindex='0']")?.setAttribute("tabindex", -1);
+  target.tabIndex = 0;
+}

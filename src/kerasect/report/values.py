@@ -1,0 +1,49 @@
+"""The right and the wrong value in a failed run, as a person would read them."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+
+from kerasect.model.record import Record
+
+_EXPECTED = "expected"
+_CUT_AT = 130
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One value as it should be, and as it was."""
+
+    name: str
+    right: str
+    wrong: str
+
+
+def pairs(record: Record) -> list[Pair]:
+    """Probes observe `expected` and then what they saw, or `expected_NAME` beside `NAME`."""
+    seen, found = record.observed, []
+    for name, following in zip(seen, [*list(seen)[1:], ""], strict=False):
+        own = following if name == _EXPECTED else name.removeprefix(f"{_EXPECTED}_")
+        if own != name and own in seen and shown(seen[own]) != shown(seen[name]):
+            found.append(Pair(str(seen.get("where", own)), shown(seen[name]), shown(seen[own])))
+    return found
+
+
+def shown(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(shown, value))
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def reason(record: Record) -> str:
+    """Why it did not pass. Long reasons are stored cut, so these end at a whole word."""
+    text = record.reason
+    if len(text) < _CUT_AT or text.endswith("."):
+        return text
+    operation = re.search(r" \(\w+\)$", text)
+    whole = text[: operation.start() if operation else None].rpartition(" ")[0] or text
+    return f"{whole.rstrip(',')} …{operation[0] if operation else ''}"
