@@ -299,10 +299,12 @@ class Bisector:
         """Take growing strides until a release differs, and then try those passed over."""
         seen, sweep = self._seen, self._sweep
         seen.stage = "finding the other end"
-        blame.settle_end(end, seen, expect_failure=not self._good)
+        seen.settle([end])
         everything = self._directions(end, line, lambda _, points: points)
         differing: list[Point] = []
         for others in (*self._directions(end, line, strides), *everything):
+            if not self._good:
+                blame.doubt_a_pass(end, seen, thoroughly=len(seen.seen) > 1)
             for start in range(0, len(others), width := seen.policy.width):
                 seen.settle(others[start : start + width])
                 for other in filter(sweep.usable, others[start : start + width]):
@@ -327,8 +329,16 @@ class Bisector:
         self._good, self._bad = pair
         if not self._target.judges_by_outcome and (found := self._by_itself(*pair)):
             return found
-        older, newer = self._timeline.in_order(end, other)
+        older, newer = self._timeline.in_order(self._last_like(end, other, line), other)
         return self._sweep.narrow(older, newer, (self._seen.state(older), self._seen.state(newer)))
+
+    def _last_like(self, end: Point, other: Point, line: list[Point]) -> Point:
+        """The release up to which all that were run on the way to `other` agree with `end`."""
+        seen, start, stop = self._seen, line.index(end), line.index(other)
+        way = line[start + 1 : stop] if start < stop else line[stop + 1 : start][::-1]
+        known = [point for point in way if isinstance(point, Release) and point in seen.seen]
+        alike = itertools.takewhile(lambda point: seen.state(point) == seen.state(end), known)
+        return end if seen.flaky else [end, *alike][-1]
 
     def _explain_sameness(self, line: list[Point]) -> None:
         state, probe = self._seen.state(line[0]), self._target.cell.probe

@@ -71,15 +71,11 @@ def ends_differ(
     return None
 
 
-def settle_end(end: Point, observations: Observations, expect_failure: bool) -> None:
+def doubt_a_pass(end: Point, observations: Observations, thoroughly: bool) -> None:
     """An end that the user calls bad may have passed by luck."""
-    observations.settle([end])
-    while (
-        expect_failure
-        and observations.state(end).outcome == "pass"
-        and observations.runs(end) < _SAMENESS_RUNS
-    ):
-        observations.sample([end] * observations.policy.width)
+    runs = _SAMENESS_RUNS if thoroughly else _SAMENESS_RUNS // 2
+    while observations.state(end).outcome == "pass" and observations.runs(end) < runs:
+        observations.sample([end] * min(observations.policy.width, runs - observations.runs(end)))
 
 
 def along(

@@ -13,12 +13,17 @@ from kerasect.bisection.timeline import firsts_of_minors
 from kerasect.model.answers import Progress
 from kerasect.model.outcomes import verb
 from kerasect.model.point import Commit, Point, Release
-from kerasect.text import clip
+from kerasect.text import clip, version_order
 
 
 def strides(end: Point, others: list[Point]) -> list[Point]:
-    """Going away from an end: the next point, the 1st, 2nd, 4th, 8th minor, and the last."""
-    minors = firsts_of_minors([end, *others])[1:] if others else []
+    """Going away from an end: the next point, the 1st, 2nd, 4th, 8th minor, and the last.
+
+    A minor's first release stands for it, since the search for the commit needs that one anyway.
+    """
+    line = [end, *others]
+    groups = itertools.groupby(line, lambda p: p.minor if isinstance(p, Release) else p)
+    minors = [min(group, key=lambda p: version_order(p.name)) for _, group in groups][1:]
     far = [minors[2**power - 1] for power in range(len(minors).bit_length())]
     return list(dict.fromkeys([*others[:1], *far, *others[-1:]]))
 
