@@ -9,6 +9,7 @@ from kerasect.model.outcomes import DEVICE_KINDS, OUTCOMES
 from kerasect.results import summary
 from kerasect.results.store import Store
 from kerasect.scripts import about
+from kerasect.scripts.faults import catalogue
 from kerasect.text import amount
 
 _IN_FULL = 4
@@ -45,11 +46,13 @@ def _print(verdict: summary.Verdict, store: Store, with_log: bool) -> None:
     rows = {
         "outcome": f"{record.outcome}: {OUTCOMES[record.outcome]}"
         + (f" (flaky over {verdict.attempts} attempts)" if verdict.flaky else ""),
+        "tries": record.built_in and catalogue().caption(record.probe_label),
         "signature": record.signature,
         "message": record.message,
         "time": record.work_seconds and f"{amount(record.work_seconds, 's')} without imports",
         "memory": record.peak_memory and f"{amount(record.peak_memory, 'B')} at its peak",
-        "means": facts and f"{facts.means} {facts.issue}",
+        "means": facts and not record.variant and facts.means,
+        "upstream": facts and facts.issue,
         "observed": ", ".join(f"{name}={value}" for name, value in record.observed.items()),
         "one replica": record.control,
         "devices": f"{record.replicas} on {DEVICE_KINDS[record.devices]}{hardware}",
