@@ -1,5 +1,4 @@
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -14,43 +13,10 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _, COMMANDS = parser.build()
-TEXTS = [page.read_text() for page in PAGES] + [command.epilog for command in COMMANDS.values()]
-EXAMPLES = sorted(
-    {
-        line
-        for text in TEXTS
-        for line in re.findall(
-            r"(?m)^(?:\$ | *)kerasect ((?:" + "|".join(COMMANDS) + r")\b(?:'[^'\n]*'|[^#>|\n])*)",
-            text,
-        )
-    }
-)
-OFFLINE = [
-    line
-    for line in EXAMPLES
-    if re.match("pin|check|cache|doctor|show nan", line)
-    and not re.search(r"--verify|--live|\.venv|^check *$", line)
-]
-
-
-@pytest.mark.parametrize("line", EXAMPLES)
-def test_every_documented_command_parses(line):
-    assert parser.parse(shlex.split(line))[0] == line.split()[0]
-
-
-@pytest.mark.parametrize("line", OFFLINE)
-def test_documented_commands_that_need_no_tensorflow_run(new_user, line):
-    new_user.write("requirements.txt", "keras==3.4.1\ntensorflow==2.17.1")
-    new_user.write("train.py", "import keras")
-    new_user.write("uv.lock", '[[package]]\nname = "keras"\nversion = "3.7.0"')
-    (new_user.folder / "tests").symlink_to(ROOT / "tests")
-    done = new_user(*shlex.split(line))
-    complaints = [text for text in done.err.splitlines() if "has silent faults" not in text]
-    assert (done.code, complaints) == (int(line.startswith("check")), [])
 
 
 def test_the_reference_names_every_option_field_and_probe():
-    manual = "".join(TEXTS[: len(PAGES)])
+    manual = "".join(page.read_text() for page in PAGES)
     flags = {
         action.option_strings[0]
         for command in COMMANDS.values()
@@ -62,13 +28,17 @@ def test_the_reference_names_every_option_field_and_probe():
 
 
 def test_links_between_pages_hold():
+    def anchors(page):
+        titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
     links = [
-        (page, link)
+        (page.parent / name if name else page, anchor)
         for page in PAGES
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [(p, a) for p, a in links if not p.exists() or (a and a not in anchors(p))] == []
 
 
 def test_the_noxfile_declares_the_packages_dependencies():

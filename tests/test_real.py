@@ -203,7 +203,9 @@ def test_a_built_wheel_works_outside_the_checkout(user, tmp_path):
 
 def test_a_printed_pin_installs_and_passes_live_without_being_changed(real):
     uv = find_uv_bin()
-    choice = real("pin", "--need", "nan,sync,evaluate", *ON, "--json").json["choices"][0]
+    answer = real("pin", "--need", "sync:main,evaluate", *ON, "--verify", "--json").json
+    assert answer["verified"] is True
+    choice = answer["choices"][0]
     wanted = [re.sub("^tensorflow=", "tensorflow-cpu=", line) for line in choice["requirements"]]
     subprocess.run(
         [uv, "venv", "-q", "--python", sys.executable, "env"], cwd=real.folder, check=True
