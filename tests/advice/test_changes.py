@@ -62,3 +62,14 @@ def test_publishing_drops_the_runs_of_a_probe_that_has_changed(tmp_path):
     sources = store_of(tmp_path / "old", *old), store_of(tmp_path / "new", new)
     merge(sources, target := store_of(tmp_path / "both"), compact=True)
     assert {record.id for record in target.records} == {old[1].id, new.id}
+
+
+def test_what_publishing_leaves_out_comes_back_when_it_is_read(tmp_path):
+    command = "kerasect run --probe sync:adam --keras 3.6.0 --tensorflow 2.18.0 --python 3.11"
+    command += " --devices logical-cpu --replicas 2 --again"
+    fields = {"probe": "sync", "variant": "adam", "lock": "locks/1.txt"}
+    usual = make_record(**fields, command=command, imported="keras 3.6.0 from its wheel")
+    odd = replace(usual, id="odd", command=f"{command} --isolated")
+    merge([store_of(tmp_path / "run", usual, odd)], store_of(tmp_path / "both"), compact=True)
+    assert next(tmp_path.glob("both/records/*")).read_text().count('"command"') == 1
+    assert Store(tmp_path / "both", print).records == [usual, odd]

@@ -28,8 +28,9 @@ def test_the_report_does_not_depend_on_the_order_of_records(tmp_path):
     records = Store(FROZEN / "results", pytest.fail).records
     for name, ordered in (("a", records), ("b", records[::-1])):
         files.write(store_of(tmp_path / name, *ordered), tmp_path / f"{name}-report")
-    for path in (tmp_path / "a-report").iterdir():
-        assert path.read_bytes() == (tmp_path / "b-report" / path.name).read_bytes()
+    for path in (tmp_path / "a-report").rglob("*.*"):
+        other = tmp_path / "b-report" / path.relative_to(tmp_path / "a-report")
+        assert path.read_bytes() == other.read_bytes()
 
 
 def test_markup_and_formulas_stay_text_in_every_file(tmp_path):
@@ -42,7 +43,7 @@ def test_markup_and_formulas_stay_text_in_every_file(tmp_path):
     files.write(store_of(tmp_path / "results", hostile), tmp_path)
     (row,) = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
     assert (row["probe"][:2], row["signature"][:2]) == ("'=", "'@")
-    for name in ("index.html", "README.md", "matrix.svg"):
+    for name in ("index.html", "evidence.js", "README.md", "matrix.svg"):
         assert not any(tag in (tmp_path / name).read_text() for tag in ("<img", "<i>"))
     assert r"\[a\](b)" in (tmp_path / "README.md").read_text()
 

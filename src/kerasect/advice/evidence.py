@@ -45,11 +45,15 @@ class Measured(Tested):
     def records(self) -> list[Record]:
         return [verdict.record for verdicts in self.verdicts.values() for verdict in verdicts]
 
+    @functools.cached_property
+    def probes(self) -> set[str]:
+        return set(map(_probe_of, self.verdicts))
+
     @property
     def repaired(self) -> bool:
         return self.own_version.endswith(SUFFIX)
 
-    @property
+    @functools.cached_property
     def forced(self) -> bool:
         return any(record.forced for record in self.records)
 
@@ -64,6 +68,8 @@ class Measured(Tested):
         return self._answers[question]
 
     def _worst(self, need: str, replicas: Sequence[int]) -> Verdict | None:
+        if need not in catalogue().needs and _probe_of(need) not in self.probes:
+            return None
         if need in catalogue().needs:
             each = [self.worst(label, replicas) for label in labels_of(need)]
             worst = min(
@@ -94,6 +100,7 @@ class Measured(Tested):
         return worst if complete or worst.outcome in FAULTY else None
 
 
+@functools.cache
 def _probe_of(label: str) -> str:
     return label.partition(":")[0]
 
@@ -271,6 +278,7 @@ def counted() -> list[str]:
     return [name for name, facts in about.built_in().items() if facts.counts]
 
 
+@functools.cache
 def meaning(need: str) -> About:
     return about.built_in().get(need.partition(":")[0]) or About()
 

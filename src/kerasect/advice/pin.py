@@ -36,16 +36,17 @@ def rank(
     within: Pins | None = None,
 ) -> list[Choice]:
     """Those that meet every need come first. A forced pair is left out: pip would refuse it."""
-    siblings: dict[tuple[str, str], list[Measured]] = defaultdict(list)
+    siblings: dict[tuple[str, ...], list[Measured]] = defaultdict(list)
     for measured in candidates:
-        siblings[measured.api, measured.own_version].append(measured)
+        siblings[measured.backend, measured.api, measured.own_version].append(measured)
 
+    releases = {key: _Release(same_keras, replicas) for key, same_keras in siblings.items()}
     choices = []
     for measured in candidates:
         outcomes = {need: measured.outcome(need, replicas) for need in needs}
         if not (measured.forced or "broken" in outcomes.values()):
-            same_keras = [measured, *siblings[measured.api, measured.own_version]]
-            choices.append(_choice(measured, outcomes, same_keras, replicas))
+            release = releases[measured.backend, measured.api, measured.own_version]
+            choices.append(_choice(measured, outcomes, release, replicas))
     if within:
         choices = [replace(choice, widen=_excluding(choice, within)) for choice in choices]
         near = {**(near or {}), **_tops(candidates, within, near or {})}
@@ -92,12 +93,30 @@ def uv_command(choice: Choice) -> str:
     return f"uv venv --python {shlex.quote(choice.python)} && {install}"
 
 
-def _verdict(label: str, same_keras: Sequence[Measured], replicas: Sequence[int]) -> Verdict | None:
-    """On this combination, or else with its Keras on another release of the backend."""
-    for measured in same_keras:
-        if (verdict := measured.worst(label, replicas)) and verdict.outcome != "broken":
-            return verdict if evidence.is_attributable(label, measured) else None
-    return None
+class _Release:
+    """What is known of one Keras release, over all the releases of the backend that ran it."""
+
+    def __init__(self, same_keras: Sequence[Measured], replicas: Sequence[int]) -> None:
+        self.lacks_features = evidence.unmeasured_features(same_keras)
+        self._replicas = replicas
+        needs = (need.probes[0] for need in catalogue().needs.values())
+        labels = dict.fromkeys([*evidence.watched(same_keras[0].backend), *needs])
+        self._labels = {label: label.partition(":")[0] for label in labels}
+        self._anywhere: dict[str, Verdict | None] = dict.fromkeys(labels)
+        for measured in same_keras[::-1]:
+            self._anywhere |= self._own(measured)
+
+    def verdicts(self, measured: Measured) -> dict[str, Verdict | None]:
+        """On this combination, or else with its Keras on another release of the backend."""
+        return self._anywhere | self._own(measured)
+
+    def _own(self, m: Measured) -> dict[str, Verdict | None]:
+        ran = (label for label, probe in self._labels.items() if probe in m.probes)
+        return {
+            label: verdict if evidence.is_attributable(label, m) else None
+            for label in ran
+            if (verdict := m.worst(label, self._replicas)) and verdict.outcome != "broken"
+        }
 
 
 def _known_faults(labels: Sequence[str], m: Measured) -> list[KnownFault]:
@@ -106,13 +125,12 @@ def _known_faults(labels: Sequence[str], m: Measured) -> list[KnownFault]:
 
 
 def _caveats(
-    others: list[str], same_keras: Sequence[Measured], replicas: Sequence[int]
+    faults: list[KnownFault], verdicts: Mapping[str, Verdict | None], release: _Release
 ) -> list[str]:
-    faults = _known_faults(others, same_keras[0])
     ordered = sorted(faults, key=lambda fault: not fault.silent)
     caveats = [headline(fault.title, fault.silent) for fault in ordered]
     for word, need in catalogue().needs.items():
-        verdict = _verdict(need.probes[0], same_keras, replicas)
+        verdict = verdicts[need.probes[0]]
         if verdict and verdict.outcome == "unsupported":
             why = (
                 ""
@@ -120,19 +138,18 @@ def _caveats(
                 else f": {verdict.record.signature}"
             )
             caveats.append(f"{need.means} ({word}) is not available{why}")
-    if evidence.unmeasured_features(same_keras):
+    if release.lacks_features:
         caveats.append("Faults that need a feature, such as clipping, were not looked for")
     return caveats
 
 
 def _choice(
-    m: Measured, outcomes: dict[str, Known], same_keras: Sequence[Measured], replicas: Sequence[int]
+    m: Measured, outcomes: dict[str, Known], release: _Release, replicas: Sequence[int]
 ) -> Choice:
     needed = {label for need in outcomes for label in evidence.labels_of(need)}
-    verdicts = {
-        label: _verdict(label, same_keras, replicas) for label in evidence.watched(m.backend)
-    }
-    faulty = [label for label, verdict in verdicts.items() if verdict and verdict.outcome in FAULTY]
+    verdicts = release.verdicts(m)
+    watched = ((label, verdicts.get(label)) for label in evidence.watched(m.backend))
+    faulty = [label for label, verdict in watched if verdict and verdict.outcome in FAULTY]
     others = [label for label in faulty if label not in needed]
     passes = [need for need, outcome in outcomes.items() if outcome == "pass"]
     gives_up: dict[str, Known] = {
@@ -176,7 +193,7 @@ def _choice(
         other_faults=others,
         why="; ".join(why),
         silent_faults=[fault.title for fault in known if fault.silent],
-        caveats=_caveats(faulty, same_keras, replicas),
+        caveats=_caveats(known, verdicts, release),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 # Only what Python has loaded already: until `main` has set its handler, Ctrl-C prints a traceback.
 import _signal  # type: ignore[import-not-found]
+import gc
 import io
 import os
 import sys
@@ -18,6 +19,8 @@ _INTERRUPTED = "error: interrupted.\nFinished records are kept: the same command
 
 def main(words: Sequence[str] | None = None) -> int:
     before = _on_interrupt(_leave_at_once)
+    if words is None:  # Imports and records make many objects, and next to no garbage.
+        gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

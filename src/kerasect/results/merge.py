@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kerasect.model.record import DEFAULT_DEADLINE, DEFAULT_TIMEOUT, Record
+from kerasect.results import implied
 from kerasect.results.store import Store, attachment_name
 from kerasect.text import shorten
 
@@ -59,7 +60,7 @@ def _compacted(record: Record, source: Store) -> tuple[Record, dict[str, str]]:
         record = replace(record, timeout=0, deadline=0)
     if record.devices_asked == record.devices:
         record = replace(record, devices_asked=None)
-    record = replace(record, work_seconds=None, work_memory=None)
+    record = implied.left_out(replace(record, work_seconds=None, work_memory=None, cpu_seconds=0))
     if len(text := source.text(record.evidence)) <= _MOST_EVIDENCE + len("\n[...]\n"):
         return record, {}
     text = shorten(text, _MOST_EVIDENCE)

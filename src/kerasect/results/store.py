@@ -24,6 +24,7 @@ import msgspec
 from kerasect.errors import BadInput, Unavailable
 from kerasect.model.answers import Bisection
 from kerasect.model.record import FORMAT, Record, json_safe, require_known_format
+from kerasect.results import implied
 from kerasect.text import digest, write_whole
 
 STDERR_FOLLOWS = "\n--- standard error ---\n"
@@ -142,6 +143,13 @@ def attachment_name(kind: str, text: str) -> str:
     return f"{kind}/{digest(text)}.txt"
 
 
+def _decoded(line: bytes) -> object:
+    try:
+        return msgspec.json.decode(line)
+    except ValueError:  # The slower reader also takes NaN, a BOM and broken surrogates.
+        return json.loads(line, parse_constant=lambda name: json_safe(float(name)))
+
+
 def read_records(path: Path, warn: Warn) -> Iterator[Record]:
     strange = 0
     with path.open("rb") as file:
@@ -149,8 +157,7 @@ def read_records(path: Path, warn: Warn) -> Iterator[Record]:
             if not line.strip():
                 continue
             try:
-                data = json.loads(line, parse_constant=lambda name: json_safe(float(name)))
-                yield Record.from_dict(data, f"{path}:{number}")
+                yield Record.from_dict(implied.filled_in(_decoded(line)), f"{path}:{number}")
             except (ValueError, RecursionError) as problem:
                 strange += 1
                 why = "torn or not JSON" if type(problem) is not ValueError else problem

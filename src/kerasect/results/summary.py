@@ -34,6 +34,8 @@ def verdicts(records: Iterable[Record]) -> list[Verdict]:
 
 
 def _verdict(records: list[Record]) -> Verdict:
+    if len(records) == 1:
+        return Verdict(records[0], 1, False)
     usable = [record for record in records if record.reusable] or records
     newest = max(usable, key=lambda record: (record.date, record.id))
     attempts = without_outlasted_hangs(

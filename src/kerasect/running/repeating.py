@@ -16,7 +16,13 @@ from kerasect.text import as_flags, digest
 _NOT_MEASURING = (
     *("cli/", "api/", "report/", "advice/", "bisection/", "matrix/", "repairs/", "shipped/"),
     *("model/answers.py", "scripts/faults.py", "results/archive.py", "results/comparison.py"),
-    *("results/frame.py", "results/merge.py", "results/store.py", "results/summary.py"),
+    *(
+        "results/frame.py",
+        "results/implied.py",
+        "results/merge.py",
+        "results/store.py",
+        "results/summary.py",
+    ),
 )
 
 
