@@ -201,6 +201,11 @@ def test_tensorflow_alone_is_answered_for_the_keras_that_it_installs(user):
     assert user("check", conda, "--json").json["versions"]["keras"] == "3.10.0"
 
 
+def test_tensorflow_2_15_is_not_given_the_faults_of_keras_3(user):
+    store_of(user.results, make_record(keras="3.10.0", probe="multiworker", outcome="fail"))
+    assert check(user, "tensorflow==2.15.1").json["other_faults"] == []
+
+
 def test_a_silent_fault_is_the_last_thing_to_be_offered(user):
     assert user("pin", "--need", "addn", "--json").json["choices"][0]["api"] == "tf-keras"
 

@@ -115,7 +115,7 @@ def test_am_i_affected_is_what_check_says(page, tmp_path, keras, tensorflow):
     page.goto(f"{SITE}#keras={keras}&tensorflow={tensorflow}")
     assert ("Affected" in page.inner_text("#mine")) == (answer.status == "affected")
     titles = {fault.title for fault in (*answer.faults, *answer.other_faults) if fault.trigger}
-    assert {*page.locator("#mine li a").all_text_contents()} == titles
+    assert {*page.locator("#mine li a:not(#move a)").all_text_contents()} == titles
     if answer.way_out:
         assert requirements(page, "#move") == answer.way_out.requirements
 
@@ -125,6 +125,22 @@ def test_the_recommended_versions_are_not_called_affected(page):
     for line in requirements(page, "#install"):
         page.fill(f"#{line.partition('==')[0]}", line)
     expect(page.locator("#mine")).to_contain_text("A plain model trains correctly.")
+
+
+def test_both_cards_go_by_what_is_ticked(page):
+    page.goto(f"{SITE}#keras=3.16.0&tensorflow=2.18.0")
+    page.get_by_label("Gradient clipping", exact=True).check()
+    expect(page.locator("#mine")).to_contain_text("Affected in what you have ticked")
+    expect(page.locator("#move")).to_contain_text("keras_repairs")
+    page.fill("#keras", "3.16.0+repairs")
+    expect(page.locator("#mine")).to_contain_text("A plain model trains correctly.")
+
+
+def test_the_headings_stay_when_the_page_scrolls(page):
+    page.goto(SITE)
+    page.locator("#scroll").evaluate("box => scrollBy(0, box.getBoundingClientRect().top + 250)")
+    expect(page.locator("thead tr:last-child th").first).to_be_in_viewport(ratio=1)
+    assert page.locator("thead tr:last-child th").first.evaluate(IS_ON_TOP)
 
 
 def test_versions_that_were_not_measured_get_neighbours_and_a_command(page):

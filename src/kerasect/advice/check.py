@@ -23,6 +23,7 @@ from kerasect.model.outcomes import (
     CheckStatus,
     DeviceKind,
 )
+from kerasect.repairs import SUFFIX
 from kerasect.results.summary import Verdict
 from kerasect.scripts import about
 from kerasect.scripts.faults import catalogue
@@ -116,13 +117,20 @@ class Checker:
         own, backend = (pins.wanted.get(axis, SpecifierSet()) for axis in (api, self._backend))
         readable = self._known if api not in pins.unreadable else []
         same_keras = self._as_used(
-            [m for m in readable if m.api == api and own.contains(m.own_version)]
+            [
+                m
+                for m in readable
+                if m.api == api and own.contains(m.own_version.removesuffix(SUFFIX))
+            ]
         )
         same_pair = [m for m in same_keras if backend.contains(m.backend_version)]
         # TensorFlow up to 2.15 brings its own Keras; and a range within one minor is nearly a pin.
         minors = {version_order(m.own_version)[0].release[:2] for m in same_pair or same_keras}
         pinned = bool(versions[api] or (len(minors) == 1 and (own or versions["tensorflow"])))
         self._note_the_question(within_a_minor=pinned and bool(own) and not versions[api])
+        if pinned and not own and same_pair:  # Other Keras releases say nothing of this one.
+            brought = {m.own_version for m in same_pair}
+            same_keras = [m for m in same_keras if m.own_version in brought]
         if pinned:
             for need in dict.fromkeys([*self._wanted, *evidence.watched(self._backend)]):
                 self._judge(need, same_pair, same_keras)

@@ -104,13 +104,20 @@ def checks(known: Known, records: Sequence[Record], shared: Shared) -> dict[str,
     releases = {m.backend_version for each in known.values() for m in each}
     for tensorflow in sorted(releases, key=version_order):
         whole = _check(known, "keras", "", tensorflow)
-        found[""][tensorflow] = shared({**_plain(whole), "brings": whole.versions["keras"]})
+        own_keras = (m.keras for each in known.values() for m in each if _brings(m, tensorflow))
+        brings = whole.versions["keras"] or next(own_keras, None)
+        found[""][tensorflow] = shared({**_plain(whole), "brings": brings})
     return {
         name: dict(sorted(found[name].items(), key=lambda item: version_order(item[0])))
         for name in sorted(
             found, key=lambda name: (" " in name, version_order(name.split(" ")[-1]))
         )
     }
+
+
+def _brings(m: Measured, tensorflow: str) -> bool:
+    """Whether this is the Keras 2 that is part of that TensorFlow."""
+    return m.api == "keras" and m.backend_version == tensorflow and m.own_version.startswith("2.")
 
 
 def _check(known: Known, api: Api, version: str, tensorflow: str) -> Check:
@@ -127,9 +134,10 @@ def _check(known: Known, api: Api, version: str, tensorflow: str) -> Check:
 
 def _plain(answer: Check) -> dict[str, Any]:
     def brief(fault: Fault) -> list[object]:
-        label = f"{fault.probe}:{fault.variant}" if fault.variant else fault.probe
+        label = ":".join(filter(None, (fault.probe.partition(":")[0], fault.variant)))
         title = fault.title if fault.trigger else f"{catalogue().caption(label)} goes wrong"
-        return [title, fault.silent]
+        known = catalogue().fault_of(label)
+        return [title, fault.silent, known.need if known else ""]
 
     is_broken = any(fault.outcome == "broken" for fault in answer.faults)
     return {

@@ -28,6 +28,8 @@ class Sighting:
     """Oldest first. None where it was not measured, or where another fault hides it."""
     hidden: list[Column]
     """Those on which its probes fail in a way that another fault may explain."""
+    silent_in: list[Column]
+    """Those on which a fault that usually raises gives wrong values instead."""
     record: Record
     """A run that shows it, on the newest release that has it."""
     way_round_passes: bool
@@ -48,7 +50,12 @@ class Sighting:
 
     @property
     def affected(self) -> list[str]:
-        return self.spans([column for column, seen in self.releases.items() if seen])
+        usual = [c for c, seen in self.releases.items() if seen and c not in self.silent_in]
+        quiet = self.spans(self.silent_in)
+        return [
+            *(f"{span} (with wrong values, and no error)" for span in quiet),
+            *self.spans(usual),
+        ]
 
     @property
     def unaffected(self) -> list[str]:
@@ -56,10 +63,9 @@ class Sighting:
 
     @property
     def is_open(self) -> bool:
-        """Whether the newest Keras that was measured for it has it."""
-        plain = (c for c in self.releases if c.api == "keras" and not c.repaired)
-        judged = [seen for c in plain if (seen := self.releases[c]) is not None]
-        return judged[-1:] == [True]
+        """Whether the newest Keras has it."""
+        plain = [seen for c, seen in self.releases.items() if c.api == "keras" and not c.repaired]
+        return plain[-1:] == [True]
 
     def commits(self, changes: Sequence[history.Change]) -> list[history.Change]:
         """Where another fault hides it from the probes, its own script has been bisected."""
@@ -98,7 +104,7 @@ def _sighting(
     name: str, fault: KnownFault, kind: DeviceKind, releases: dict[Column, list[Measured]]
 ) -> Sighting | None:
     has: dict[Column, bool | None] = {}
-    hidden, shown = [], []
+    hidden, silent_in, shown = [], [], []
     for column, same_keras in releases.items():
         seen = [
             (verdict, evidence.is_attributable(label, m))
@@ -111,6 +117,8 @@ def _sighting(
             has[column] = True
             firsts = [record for record in own if record.probe_label == own[0].probe_label]
             record = min(firsts, key=lambda r: (r.forced, r.replicas))
+            if not fault.silent and all(map(evidence.is_silent, own)):
+                silent_in.append(column)
             shown.append((column.api == "keras" and not column.repaired, record))
         elif failing:
             has[column] = None
@@ -121,4 +129,4 @@ def _sighting(
         return None
     ways = (m.outcome(fault.way_round_probe) for c in has if has[c] for m in releases[c])
     record = max(reversed(shown), key=lambda pair: pair[0])[1]
-    return Sighting(name, fault, kind, has, hidden, record, "pass" in ways)
+    return Sighting(name, fault, kind, has, hidden, silent_in, record, "pass" in ways)

@@ -20,6 +20,7 @@ from kerasect.scripts.faults import catalogue
 from kerasect.text import version_order
 
 BY_FEATURE = "If you use"
+DAILY = "Daily builds"
 OWN = "Your own probes"
 
 
@@ -46,15 +47,17 @@ class Column(NamedTuple):
     @property
     def family(self) -> str:
         """Only releases of one family are ever joined into a range."""
+        if ".dev" in self.version:
+            return DAILY
         major = version_order(self.version)[0].major
         return "tf-keras" if self.api == "tf-keras" else f"Keras {major}" if major else "Commits"
 
     @property
     def order(self) -> tuple[object, ...]:
-        """Reversed, it puts the newest Keras first and tf-keras last."""
+        """Reversed, it puts the newest Keras first, then tf-keras, then daily builds."""
         release, text = version_order(self.version.removesuffix(SUFFIX))
         backend = -list(BACKEND_TITLES).index(self.backend)
-        return self.api == "keras", release, text, backend, not self.repaired
+        return self.family != DAILY, self.api == "keras", release, text, backend, not self.repaired
 
 
 @dataclass(frozen=True)
@@ -117,13 +120,22 @@ class Grid:
             if _runs_on(label, column.backend)
         }
         needed = {label: each for label, each in found.items() if each or label in row.labels}
-        return _cell(needed, BACKEND_TITLES[column.backend]) if any(found.values()) else UNMEASURED
+        if not any(found.values()):
+            return UNMEASURED
+        cell = _cell(needed, BACKEND_TITLES[column.backend])
+        # Wrong values are not the feature's own fault if its probe has them with no feature too.
+        probes = {label.partition(":")[0] for label in needed if evidence.is_feature(label)}
+        plain = (v for probe in probes for v in self._verdicts(probe, column, kind, replicas))
+        if cell == (Part("silent"),) and "silent" in map(states.of, plain):
+            return (Part("silent", "like any model"),)
+        return cell
 
     def summary(
         self, backend: BackendName, kind: DeviceKind
     ) -> tuple[list[str], list[tuple[Row, list[Cell]]]]:
         """The main rows, with one column for each range of releases on which they do not change."""
         columns = [c for c in self.columns if c.backend == backend]
+        columns = [c for c in columns if c.family != DAILY] or columns
         columns.sort(key=lambda c: not c.repaired)
         rows = [row for row in self.rows if backend in row.main_on]
         cells = {c: [self.cell(row, c, kind) for row in rows] for c in columns}

@@ -69,7 +69,7 @@ def _recommended(contents: Contents) -> Iterable[str]:
         yield markdown_block(shlex.join(["pip", "install", *choice.requirements]), "sh")
         yield choice.change or ""
         if choice.caveats:
-            yield "What it gives up:"
+            yield "What it gives up, if you use these features:"
             yield "\n".join(f"- {markdown_text(caveat)}" for caveat in choice.caveats)
     if any(contents.known.values()):
         yield (
@@ -100,11 +100,20 @@ def _summaries(contents: Contents) -> Iterable[str]:
                 yield _table(["Feature", *names], body)
 
 
+def _prose(text: str) -> str:
+    """What stands between backticks stays code, and the rest stays text."""
+    parts = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return "".join(
+        markdown_code(part) if at % 2 else part.replace(part.strip(), markdown_text(part))
+        for at, part in enumerate(parts)
+    )
+
+
 def _change(change: history.Change) -> str:
     said, address = markdown_text(change["headline"]), history.link(change) or ""
     if address.startswith("https://") and not {*address} & {*" ()<>"}:
         said = f"[{said.replace('[', '(').replace(']', ')')}]({address})"
-    return f"{said}: {markdown_text(change['title'])}" if change["title"] else said
+    return f"{said}: {_prose(change['title'])}" if change["title"] else said
 
 
 def _facts(seen: Sighting, contents: Contents, for_issue: bool = False) -> str:

@@ -27,8 +27,16 @@ def pairs(record: Record) -> list[Pair]:
     for name, following in zip(seen, [*list(seen)[1:], ""], strict=False):
         own = following if name == _EXPECTED else name.removeprefix(f"{_EXPECTED}_")
         if own != name and own in seen and shown(seen[own]) != shown(seen[name]):
-            found.append(Pair(str(seen.get("where", own)), shown(seen[name]), shown(seen[own])))
+            found.append(
+                Pair(_plain(str(seen.get("where", own))), shown(seen[name]), shown(seen[own]))
+            )
     return found
+
+
+def _plain(name: str) -> str:
+    if weight := re.fullmatch(r"weights (\d+)", name):
+        return f"the model's weight number {int(weight[1]) + 1}"
+    return f"the logged {name.split()[-1]}" if name.startswith("logs ") else name
 
 
 def shown(value: object) -> str:
@@ -42,6 +50,8 @@ def shown(value: object) -> str:
 def reason(record: Record) -> str:
     """Why it did not pass. Long reasons are stored cut, so these end at a whole word."""
     text = record.reason
+    if text.endswith(("{", "[", "(", ":")):  # Its first line ends there.
+        return f"{text} …"
     if len(text) < _CUT_AT or text.endswith("."):
         return text
     operation = re.search(r" \(\w+\)$", text)

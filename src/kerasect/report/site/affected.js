@@ -11,35 +11,50 @@ function distance(one, other) {
   return major ? 100 + major : minor || patch / 100;
 }
 
-// A version as people write it, such as "keras==3.9". Null if it is none.
-function readVersion(text) {
-  const written = text.trim().toLowerCase();
-  const found = written.match(/^(?:(tf[-_]keras)|keras|tensorflow(?:-cpu)?)?[\s=]*v?(\d{1,3}\.\d{1,4})(\.\d{1,4}(?:\.?(?:post|dev|rc)\d{1,10})?)?(\+repairs)?$/);
+// A version as people write it, such as "keras==3.9", which to pip is 3.9.0. Null if it is none.
+function readVersion(text, packages) {
+  const written = text.trim().toLowerCase().replaceAll(/['"]|\[[\w-]*\]/g, "");
+  const found = written.match(new RegExp(`^(${packages})?[\\s=]*v?(\\d{1,3}\\.\\d{1,4})(\\.\\d{1,4}(?:\\.?(?:post|dev|rc)\\d{1,10})?)?(\\+repairs)?$`));
   if (!found) return written ? null : { api: "keras", version: "", name: "" };
   const version = `${found[2]}${found[3] || ".0"}${found[4] || ""}`;
-  return { api: found[1] ? "tf-keras" : "keras", version, name: found[1] ? `tf-keras ${version}` : version };
+  const api = /^tf/.test(found[1] || "") ? "tf-keras" : "keras";
+  return { api, version, name: api === "keras" ? version : `tf-keras ${version}` };
 }
 
-function nearestMove(api, keras, tensorflow) {
+const readKeras = (text) => readVersion(text, "tf[-_]keras|keras");
+
+// Keras 2 ended at 2.15, and TensorFlow is at 2.
+function mixUp(keras, tensorflow) {
+  if (tensorflow && numbers(tensorflow)[0] === 3 && !data.checks[""]?.[tensorflow]) return "TensorFlow's versions begin with 2. Are the two swapped?";
+  const [major, minor] = keras.version ? numbers(keras.version) : [];
+  return keras.api === "keras" && major === 2 && minor > 15 && `There is no Keras ${keras.version}. For tf-keras, type \`tf-keras ${keras.version}\`.`;
+}
+
+function nearestMove(state, api, keras, tensorflow) {
+  const words = ticked(state);
   const move = (choice) => (choice.api === api ? distance(choice.keras, keras) : 50) + 3 * distance(choice.tensorflow, tensorflow);
-  const [best] = rankChoices([]).filter((choice) => !choice.unmet.length).sort((a, b) => a.kind - b.kind || move(a) - move(b));
-  return best && make("div", { id: "move" }, paragraph(make("b", {}, "The nearest move"), " to versions that are free of the faults of every run:"), stepsFor(best, state.gpu));
+  const [best] = rankChoices(words).filter((choice) => !choice.unmet.length).sort((a, b) => a.kind - b.kind || move(a) - move(b));
+  if (!best) return words.length > 0 && paragraph("No measured versions do all that you have ticked.");
+  return make("div", { id: "move" },
+    paragraph(make("b", {}, "The nearest move"), words.length ? " that makes what you ticked work:" : " that trains a plain model correctly:"),
+    stepsFor(best, state.gpu), caveatsOf(best, {}));
 }
 
-// The nearest measured pairs at or below this Keras, and above it.
+// The nearest measured pairs at or below these versions, and above them.
 function neighbours({ api, version }, tensorflow) {
   const pairs = Object.keys(data.checks).filter((name) => name && name.includes(" ") === (api === "tf-keras") && !name.includes("+"))
     .flatMap((name) => Object.keys(data.checks[name]).filter(Boolean).map((own) => ({ name, own, keras: name.split(" ").pop(), answer: answerFor(name, own) })))
     .filter(({ keras, answer }) => isRelease(keras) && ["ok", "affected"].includes(answer.status) && !answer.forced)
     .reverse()
     .sort((a, b) => distance(a.keras, version) - distance(b.keras, version) || distance(a.own, tensorflow) - distance(b.own, tensorflow));
-  return present([false, true].map((above) => pairs.find((pair) => compareVersions(pair.keras, version) > 0 === above)));
+  const isAbove = (pair) => (version ? compareVersions(pair.keras, version) : compareVersions(pair.own, tensorflow)) > 0;
+  return present([false, true].map((above) => pairs.find((pair) => isAbove(pair) === above)));
 }
 
 function unmeasured(keras, tensorflow) {
   const flags = present([keras.version && [`--${keras.api}`, keras.version], tensorflow && ["--tensorflow", tensorflow]]);
   const probes = data.install.needs.slice(0, data.install.general).join(",");
-  const nearby = keras.version ? neighbours(keras, tensorflow) : [];
+  const nearby = neighbours(keras, tensorflow);
   const line = ({ name, own, answer }) => [
     make("a", { href: `#${new URLSearchParams({ keras: name, tensorflow: own })}` }, `${name.includes(" ") ? name : `Keras ${name}`} with TensorFlow ${own}`),
     answer.status === "ok" ? " trains a plain model correctly." : " goes wrong in every run."];
@@ -55,41 +70,46 @@ function faultList(faults) {
   return list([...faults].sort((a, b) => b[1] - a[1]).map(([title, silent]) => [mark(silent ? "silent" : "raises"), " ", faultLink(title)]));
 }
 
-function verdictOn(answer) {
-  const count = answer.others?.length;
-  const others = count > 0 && make("details", {},
-    make("summary", {}, `${count} known ${count > 1 ? "faults hit" : "fault hits"} only those who use a feature`), faultList(answer.others));
+// `mine` are its faults in the features that are ticked.
+function verdictOn(answer, mine) {
+  const rest = (answer.others || []).filter((fault) => !mine.includes(fault));
+  const features = [
+    mine.length > 0 && paragraph(make("b", {}, "Affected"), " in what you have ticked:"), faultList(mine),
+    rest.length > 0 && make("details", {}, make("summary", {}, `Known faults in other features: ${rest.length}`), faultList(rest))];
   const said = {
     unresolvable: () => [paragraph(make("b", {}, "pip will not install these together."))],
     broken: () => [paragraph(make("b", {}, "These versions install, but do not import together."))],
-    affected: () => [paragraph(make("b", {}, "Affected"), " in every run on several devices:"), faultList(answer.faults), others],
-    ok: () => [paragraph(make("b", {}, "A plain model trains correctly."), " Its weights, loss and metrics are right."), others],
+    affected: () => [paragraph(make("b", {}, "Affected"), " in every run on several devices:"), faultList(answer.faults), ...features],
+    ok: () => [!mine.length && paragraph(make("b", {}, "A plain model trains correctly."), " Its weights, loss and metrics are right."), ...features],
   };
   return said[answer.status]();
 }
 
 function drawAffected(state) {
-  let keras = readVersion(state.keras);
-  const tensorflow = readVersion(state.tensorflow)?.version;
+  let keras = readKeras(state.keras);
+  const tensorflow = readVersion(state.tensorflow, "tensorflow-cpu|tensorflow")?.version;
   if (!keras || tensorflow === undefined) return fill("mine", quiet("Write each version like 3.9.1, or like tf-keras 2.18.0."));
   if (!keras.name && !tensorflow) {
     return fill("mine", quiet(prose("Type your versions; `pip list` shows them. For tf-keras, type `tf-keras 2.18.0` as your Keras.")));
   }
-  let answer = answerFor(keras.name, tensorflow);
+  if (mixUp(keras, tensorflow)) return fill("mine", quiet(prose(mixUp(keras, tensorflow))));
+  const answer = answerFor(keras.name, tensorflow);
   const brings = !keras.name && answer?.brings;
-  if (brings) keras = readVersion(brings);
+  if (brings) keras = readKeras(brings);
   // A fault of this Keras on every TensorFlow that was measured counts. A pass clears nobody.
   const anywhere = !answer && keras.name && answerFor(keras.name, "");
   const isFaulty = anywhere?.status === "affected";
   const isKnown = answer && answer.status !== "unknown";
+  const mine = (answer?.others || []).filter(([, , need]) => ticked(state).includes(need));
+  const asked = `${keras.api === "keras" ? "Keras" : keras.api} ${keras.version} with ${tensorflow ? `TensorFlow ${tensorflow}` : "each TensorFlow that was tried"}`;
   fill("mine",
     brings && paragraph(`With TensorFlow ${tensorflow} alone, pip installs Keras ${brings}.`),
-    isKnown ? verdictOn(answer) : unmeasured(keras, tensorflow),
+    isKnown ? verdictOn(answer, mine) : unmeasured(keras, tensorflow),
     isFaulty && [paragraph("On every TensorFlow that was measured, this Keras has these faults:"), faultList(anywhere.faults)],
     answer?.forced && quiet("pip refuses this pair. It was installed by force to be measured."),
-    (answer?.notes || []).map((note) => quiet(note)),
-    (isFaulty || (isKnown && answer.status !== "ok")) && nearestMove(keras.api, keras.version, tensorflow),
-    answer?.devices && quiet(`Measured on ${data.kindNames[answer.devices]}${tensorflow ? "" : ", with each TensorFlow that was tried"}.`),
+    isKnown && answer.notes?.length > 0 && quiet("Other features, such as clipping, were not tested on this release."),
+    (isFaulty || (isKnown && (answer.status !== "ok" || mine.length > 0))) && nearestMove(state, keras.api, keras.version, tensorflow),
+    isKnown && answer.devices && quiet(`This is for ${asked}, measured on ${data.kindNames[answer.devices]}.`),
     reportsOn(keras.api, keras.version).map(reportLine));
 }
 

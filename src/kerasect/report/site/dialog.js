@@ -25,8 +25,8 @@ function runsOf(state, row, group) {
       return { column: columns[at], version, kind, forced, facts, lock, caption: evidence.shared[probe][1], replicas, look, outcome, found, text, words };
     })
     .filter((run) => run.kind === state.devices && (!state.replicas || run.replicas === +state.replicas));
-  const aside = (run) => (run.outcome === "unresolvable") * 4 + (run.replicas === 1) * 2 + run.forced;
-  return runs.reverse().sort((a, b) => aside(a) - aside(b) || order.indexOf(a.look) - order.indexOf(b.look) || a.column.at - b.column.at
+  const aside = (run) => (run.outcome === "unresolvable") * 2 + (run.replicas === 1);
+  return runs.reverse().sort((a, b) => aside(a) - aside(b) || order.indexOf(a.look) - order.indexOf(b.look) || a.forced - b.forced || a.column.at - b.column.at
     || a.replicas - b.replicas);
 }
 
@@ -76,7 +76,8 @@ function drawDialog(state) {
   const [row, group] = cellNamed(state.cell);
   if (!row) return dialog.open && dialog.close();
   const { backend } = group[0];
-  const parts = cellAt(state, row, group[0]);
+  // An old link may span releases that no longer agree.
+  const parts = [...new Map(group.flatMap((column) => cellAt(state, row, column)).map((part) => [String(part), part])).values()];
   const faults = data.shared[row.faults].filter(([own]) => own === backend);
   const changes = data.shared[row.changes][backend].filter(([, , , kind]) => kind === state.devices);
   const reports = new Set(group.filter((column) => isReported({ devices: "gpu" }, row, column)).flatMap((column) => reportsOn(column.api, column.version)));

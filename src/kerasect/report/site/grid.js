@@ -101,6 +101,8 @@ function moveFocus(event) {
   const at = lines.findIndex((line) => line.includes(event.target));
   const next = within(within(lines, at + step[0]), lines[at].indexOf(event.target) + step[1]);
   next.focus({ preventScroll: true });
+  byId("scroll").scrollIntoView({ block: "nearest" });
+  keepHeadingsInSight();
   next.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
@@ -108,4 +110,10 @@ function moveFocus(event) {
 function rememberFocus({ target }) {
   byId("grid").querySelector("button[tabindex='0']")?.setAttribute("tabindex", -1);
   target.tabIndex = 0;
+}
+
+// The headings stick to the top of the grid's box, and the page can carry that under the banner.
+function keepHeadingsInSight() {
+  const hidden = document.querySelector(".banner").getBoundingClientRect().bottom - byId("scroll").getBoundingClientRect().top;
+  byId("scroll").style.setProperty("--hidden", `${Math.max(0, hidden)}px`);
 }

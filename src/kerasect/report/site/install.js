@@ -35,14 +35,21 @@ function stepsFor(choice, gpu) {
   ];
 }
 
+const ticked = (state) => state.need.split(",").filter((word) => Object.hasOwn(data.titles, word));
+
+function caveatsOf(choice, attributes) {
+  const caveats = data.shared[choice.caveats];
+  const silent = caveats.filter((caveat) => caveat.endsWith("(silent)")).length;
+  const summary = `What it gives up: ${caveats.length} known ${caveats.length > 1 ? "problems" : "problem"}${silent ? `, ${silent} with no error` : ""}`;
+  return caveats.length > 0 && make("details", attributes, make("summary", {}, summary), list(caveats.map(faultLink)));
+}
+
 function drawInstall(state) {
-  const words = state.need.split(",").filter((word) => Object.hasOwn(data.titles, word));
+  const words = ticked(state);
   const [best] = rankChoices(words);
   if (!best) return fill("install", paragraph("These results hold no TensorFlow and Keras that could be recommended."));
   const nameOf = (need) => data.titles[need] || data.rows.find((row) => row.id === need)?.title || need;
   const unmet = best.unmet.map(([need, outcome]) => [make("b", {}, nameOf(need)), `: ${UNMET[outcome] || "it goes wrong"}.`]);
-  const caveats = data.shared[best.caveats];
-  const silent = caveats.filter((caveat) => caveat.endsWith("(silent)")).length;
   const opened = byId("gives-up")?.open ? { open: "" } : {};
   const hasOthers = best.unmet.length > 0 && data.columns.some((column) => column.backend !== "tensorflow");
   fill("install",
@@ -51,8 +58,6 @@ function drawInstall(state) {
     stepsFor(best, state.gpu),
     quiet(`Measured with Python ${best.python} on ${data.kindNames[best.devices]}. `,
       !unmet.length && `The weights, the loss and the metrics are right${words.length ? ", and what you ticked works" : ""}.`),
-    caveats.length > 0 && make("details", { id: "gives-up", ...opened },
-      make("summary", {}, `What it gives up (${caveats.length}${silent ? `; ${silent} go wrong silently` : ""})`),
-      list(caveats.map(faultLink))),
+    caveatsOf(best, { id: "gives-up", ...opened }),
     reportsOn(best.api, best.keras).map(reportLine));
 }

@@ -10,6 +10,7 @@ function show(wanted) {
   for (const name of ["view", "devices", "replicas"]) {
     if (![...byId(name).options].some((option) => option.value === state[name])) state[name] = DEFAULTS[name];
   }
+  for (const name of ["gpu", "every", "everything"]) state[name] = state[name] === "1" ? "1" : "";
   for (const name of ["view", "devices", "replicas", "keras", "tensorflow"]) {
     if (byId(name).value !== state[name]) byId(name).value = state[name];
   }
@@ -21,7 +22,7 @@ function show(wanted) {
   // Each part is drawn only when its own choices change, so the focus stays where it is.
   const differ = (...names) => names.some((name) => before[name] !== state[name]);
   if (differ("need", "gpu")) drawInstall(state);
-  if (differ("keras", "tensorflow", "gpu")) drawAffected(state);
+  if (differ("keras", "tensorflow", "need", "gpu")) drawAffected(state);
   if (differ(...FOR_THE_GRID)) drawGrid(state);
   if (differ("cell")) drawDialog(state);
 }
@@ -76,5 +77,6 @@ byId("grid").addEventListener("focusin", rememberFocus);
 byId("close").addEventListener("click", () => byId("evidence").close());
 byId("evidence").addEventListener("close", () => byId("evidence").open || change({ cell: "" }));
 document.addEventListener("click", follow);
+addEventListener("scroll", keepHeadingsInSight, { passive: true });
 addEventListener("hashchange", fromAddress);
 fromAddress();
