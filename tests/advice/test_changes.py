@@ -40,6 +40,7 @@ def test_a_fault_of_every_run_is_not_bisected_again_for_each_feature():
         parity("3.7.0", "muon", outcome="unsupported"),
         *(parity("3.10.0", name) for name in (None, "adam", "muon", "gradient_accumulation")),
     ) == [
+        ("parity:gradient_accumulation", "keras", "3.6.0", "3.7.0"),
         ("parity:gradient_accumulation", "keras", "3.7.0", "3.10.0"),
         ("parity", "keras", "3.7.0", "3.10.0"),
     ]

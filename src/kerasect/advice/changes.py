@@ -100,4 +100,4 @@ def _is_its_own_change(
     ]
     if not catalogue().fault_of(label, before.backend) or all(hidden):
         return False
-    return not any(hidden) or (all(plain) and "pass" in (before.outcome, after.outcome))
+    return all(plain) or not any(hidden)
