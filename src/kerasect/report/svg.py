@@ -11,7 +11,7 @@ from kerasect.report.contents import Contents
 from kerasect.report.states import State
 from kerasect.text import clip, printable
 
-_LEFT, _TOP, _WIDTH, _HEIGHT = 214, 82, 46, 22
+_LEFT, _TOP, _WIDTH, _HEIGHT = 214, 68, 54, 22
 # Blue and orange, each with its own sign, so that colour is never needed.
 _FILLS: dict[State, str] = {
     **dict.fromkeys(states.WRONG, "#fde3c4"),
@@ -46,7 +46,7 @@ def render(contents: Contents) -> str:
         parts += [_tile(_LEFT + _WIDTH * x, _TOP + _HEIGHT * y, s) for x, s in enumerate(line)]
     for x, state in enumerate(used):
         parts.append(_tile(12 + 150 * x, height - 29, state))
-        parts.append(_text(62 + 150 * x, height - 14, states.WORDS[state], "start"))
+        parts.append(_text(70 + 150 * x, height - 14, states.WORDS[state], "start"))
     head = f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
     head += f' viewBox="0 0 {width} {height}"'
     return (
