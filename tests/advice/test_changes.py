@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kerasect.advice import changes
+from kerasect.api.bisect_all import in_plain_words
 from kerasect.results.merge import merge
 from kerasect.results.store import Store
 from tests.conftest import FROZEN, make_record, store_of
@@ -55,6 +56,14 @@ def test_bisect_all_lists_only_what_no_bisection_explains(user):
     done = user("bisect-all", "own", "--dry-run", "--results", "new")
     assert done.out == "nan --package keras --good 3.10.0 --bad 3.7.0 --backend tensorflow\n"
     assert user("bisect-all", "absent").code == 2
+
+
+def test_a_step_that_is_neither_a_break_nor_a_fix_is_only_a_change():
+    (stored,) = Store(FROZEN / "results", print).bisections()
+    change = stored.changes[0]
+    before, after = (replace(change.before, outcome=each) for each in ("pass", "unsupported"))
+    blamed = replace(stored, changes=[replace(change, before=before, after=after, verb="broke")])
+    assert in_plain_words(blamed).changes[0].verb == "changed"
 
 
 def test_publishing_drops_the_runs_of_a_probe_that_has_changed(tmp_path):

@@ -12,6 +12,7 @@ from kerasect.api.bisect import bisect
 from kerasect.api.requests import BisectAllRequest, BisectRequest, Running
 from kerasect.errors import Error
 from kerasect.model.answers import Bisection, OnProgress, Progress
+from kerasect.model.outcomes import verb
 
 
 def pending(request: BisectAllRequest, progress: OnProgress) -> list[BisectRequest]:
@@ -29,10 +30,21 @@ def bisect_each(asked: list[BisectRequest], progress: OnProgress) -> Iterator[Bi
         ends = f"{each.package} {each.good} and {each.bad}"
         progress(Progress("remark", f"{number} of {len(asked)}: {each.probe}, between {ends}"))
         try:
-            yield bisect(each, progress)
+            answer = in_plain_words(bisect(each, progress))
+            stores.store_at(each.results or places.user_results(), progress).add_bisection(answer)
+            yield answer
         except Error as problem:
             progress(Progress("warning", f"could not bisect {each.probe}: {problem.message}"))
             yield None
+
+
+def in_plain_words(answer: Bisection) -> Bisection:
+    """Nobody has called an end good here, so the outcomes decide what a commit did."""
+    changed = [
+        dataclasses.replace(each, verb=verb(each.before.outcome, each.after.outcome))
+        for each in answer.changes
+    ]
+    return dataclasses.replace(answer, changes=changed, comment="")
 
 
 def _asked(step: changes.Step, request: BisectAllRequest) -> BisectRequest:
