@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -114,6 +115,8 @@ class Grid:
 
     def cell(self, row: Row, column: Column, kind: DeviceKind, replicas: int = 0) -> Cell:
         """With no count of replicas given, the worst of those above one."""
+        if not any((column, label) in self._at for label in (*row.labels, *row.also)):
+            return UNMEASURED
         found = {
             label: self._verdicts(label, column, kind, replicas)
             for label in (*row.labels, *row.also)
@@ -159,6 +162,7 @@ class Grid:
         return [verdict for verdict in found if not verdict.record.forced] or found
 
 
+@functools.cache
 def _runs_on(label: str, backend: BackendName) -> bool:
     facts = evidence.meaning(label)
     return facts.runs_on(backend) and facts.env.get("KERAS_BACKEND", backend) == backend
