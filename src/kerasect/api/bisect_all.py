@@ -12,7 +12,7 @@ from kerasect.api.bisect import bisect
 from kerasect.api.requests import BisectAllRequest, BisectRequest, Running
 from kerasect.errors import Error
 from kerasect.model.answers import Bisection, OnProgress, Progress
-from kerasect.model.outcomes import verb
+from kerasect.report.bisection import worded_by_outcomes
 
 
 def pending(request: BisectAllRequest, progress: OnProgress) -> list[BisectRequest]:
@@ -40,10 +40,7 @@ def bisect_each(asked: list[BisectRequest], progress: OnProgress) -> Iterator[Bi
 
 def in_plain_words(answer: Bisection) -> Bisection:
     """Nobody has called an end good here, so the outcomes decide what a commit did."""
-    changed = [
-        dataclasses.replace(each, verb=verb(each.before.outcome, each.after.outcome))
-        for each in answer.changes
-    ]
+    changed = list(map(worded_by_outcomes, answer.changes))
     return dataclasses.replace(answer, changes=changed, comment="")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from kerasect.model.answers import Bisection, Change
 from kerasect.model.outcomes import BAD, DEVICE_KINDS, verb
@@ -11,6 +12,11 @@ STATUS = {
     "no-change": "No change was found.",
     "inconclusive": "Inconclusive: the runs do not settle it.",
 }
+
+
+def worded_by_outcomes(change: Change) -> Change:
+    """The same change, whose verb does not depend on which end someone called good."""
+    return replace(change, verb=verb(change.before.outcome, change.after.outcome))
 
 
 def headline(change: Change) -> str:

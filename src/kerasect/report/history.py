@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
-from kerasect.model.outcomes import BackendName, verb
+from kerasect.model.outcomes import BackendName
 from kerasect.projects.keras import KerasTree
 from kerasect.report import bisection
 from kerasect.results.store import Store
@@ -24,8 +23,8 @@ def bisected(store: Store) -> list[Change]:
     for result in store.bisections():
         for change, entry in zip(result.changes, result.as_dict()["changes"], strict=True):
             # Which end someone called good does not decide the words for a built-in probe.
-            did = verb(change.before.outcome, change.after.outcome)
-            plain = replace(change, verb=did) if result.built_in and not change.measure else change
+            is_plain = result.built_in and not change.measure
+            plain = bisection.worded_by_outcomes(change) if is_plain else change
             entry["verb"] = plain.verb
             entry |= {"probe": result.probe, "backend": result.backend, "devices": result.devices}
             entry["headline"] = bisection.headline(plain)
