@@ -240,6 +240,19 @@ def test_a_script_that_sets_variables_before_its_imports_is_not_imported_for(use
     assert user.probe(code)["outcome"] == "pass"
 
 
+@pytest.mark.parametrize(
+    ("start", "words", "policy"),
+    [
+        ("", (), "SCHED_BATCH"),
+        ("os.environ['TF_ENABLE_ONEDNN_OPTS'] = '0'", (), "SCHED_BATCH"),
+        ("", ("--isolated",), "SCHED_OTHER"),
+    ],
+)
+def test_only_an_isolated_probe_keeps_the_usual_scheduling(user, start, words, policy):
+    code = f"import os\n{start}\nimport keras\nassert os.sched_getscheduler(0) == os.{policy}"
+    assert user.probe(code, *words)["outcome"] == "pass"
+
+
 def test_seeds_are_fixed_unless_the_user_says_not_to(user):
     user.write("p.py", "import random; print(random.random())")
     words = ("run", "--json", "--probe", "p.py", *ONE, "--repeat", "2")

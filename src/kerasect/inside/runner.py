@@ -44,6 +44,8 @@ def _enter(job: Job) -> None:
     os.chdir(job.folder / ("source" if job.settings["suite"] else "work"))
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # Short of memory, lose the probe.
+    if job.settings["schedule_as_batch"]:
+        _schedule_as_batch()
     stacks = os.open(job.folder / "stacks", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     # faulthandler works without the interpreter, so also while a thread is stuck in native code.
     faulthandler.enable(stacks, all_threads=True)
@@ -51,6 +53,18 @@ def _enter(job: Job) -> None:
         faulthandler.dump_traceback_later(job.settings["timeout"], repeat=True, file=stacks)
     else:
         faulthandler.register(signal.SIGUSR2, stacks, all_threads=True)
+
+
+def _schedule_as_batch() -> None:
+    """A thread that is woken then waits its turn, and does not interrupt the one that woke it.
+
+    tf.data wakes its tuning thread just before it marks an iterator as closed. If that thread runs
+    at once, it goes back to sleep, and closing takes up to a minute.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _instrument(job: Job) -> None:

@@ -130,6 +130,7 @@ class JobRunner:
             "timeout": self.limits.timeout,
             "trace": cell.traced and "rofile" not in probe.text,  # It may profile itself.
             "arrange_devices": not probe.uses_kit,
+            "schedule_as_batch": not (cell.isolated or gpus),
             "devices": cell.devices,
             "replicas": cell.replicas,
             "device_count": cell.device_count,
