@@ -14,10 +14,10 @@ from pathlib import Path, PurePosixPath
 
 from kerasect import folders, places, projects
 from kerasect.environments import processes, uv
-from kerasect.environments.git import git
+from kerasect.environments.git import Repository, git
 from kerasect.errors import Unavailable
 from kerasect.model.combination import Source
-from kerasect.projects.base import is_packaged
+from kerasect.projects.base import SourceTree, is_packaged
 from kerasect.text import digest, shorten
 
 Tools = Callable[[list[str]], contextlib.AbstractContextManager[tuple[Path, Sequence[Path]]]]
@@ -26,6 +26,9 @@ _VERSION_VARIABLES = (
     *("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "PBR_VERSION"),
     *("POETRY_DYNAMIC_VERSIONING_BYPASS", "UV_DYNAMIC_VERSIONING_BYPASS"),
 )
+_LINK_MODE = "120000"
+_last_read: dict[str, bytes] = {}
+"""The files of the commit that was read last, by git's hash of their content."""
 
 
 class DoesNotBuild(Exception):
@@ -36,11 +39,9 @@ def files_of(source: Source) -> dict[str, bytes]:
     archive, tree = source.archive, projects.tree_of(source.project)
     if archive is None:
         folder, commit = Path(str(source.repository)), str(source.commit)
-        paths = []
-        if tree.package:
-            listed = git(folder, "ls-tree", "--name-only", commit, tree.package, *tree.packaging)
-            paths = [*listed.decode().split(), ":!*_test.py"]
-        archive = git(folder, "archive", "--format=tar", commit, "--", *paths)
+        if tree.package and (plain := _plain_files(folder, commit, tree)) is not None:
+            return plain
+        archive = git(folder, "archive", "--format=tar", commit)
     files = {}
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for member in tar:
@@ -49,6 +50,29 @@ def files_of(source: Source) -> dict[str, bytes]:
                 if safe and (content := tar.extractfile(member)):
                     files[member.name] = content.read()
     return files
+
+
+def _plain_files(folder: Path, commit: str, tree: SourceTree) -> dict[str, bytes] | None:
+    """A commit's packaged files, unless one is a link. Most are those of the commit before."""
+    global _last_read
+    listing = git(folder, "ls-tree", "-r", "-z", commit, "--", tree.package, *tree.packaging)
+    blobs = {}
+    for entry in os.fsdecode(listing).split("\0")[:-1]:
+        facts, _, name = entry.partition("\t")
+        mode, kind, blob = facts.split()
+        if kind == "blob" and is_packaged(tree, name) and ".." not in name.split("/"):
+            if mode == _LINK_MODE:
+                return None
+            blobs[name] = blob
+    known = _last_read
+    known = known | Repository(folder).contents([*set(blobs.values()) - known.keys()])
+    if lost := [name for name, blob in blobs.items() if blob not in known]:
+        raise Unavailable(
+            f"The repository lacks {lost[0]} of commit {commit[:10]}.",
+            "Pass a full clone as --repo.",
+        )
+    _last_read = {blob: known[blob] for blob in blobs.values()}
+    return {name: known[blob] for name, blob in blobs.items()}
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:

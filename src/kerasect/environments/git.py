@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import os
 import re
 import shutil
@@ -196,14 +197,17 @@ class Repository:
         return path[::-1]
 
     def files(self, commit: str, names: Sequence[str]) -> dict[str, bytes]:
-        asked = "".join(f"{commit}:{name}\n" for name in names).encode()
-        rest = git(self.folder, "cat-file", "--batch", given=asked)
-        found = {}
-        for name in names:
-            header, _, rest = rest.partition(b"\n")
-            if not header.endswith(b" missing"):
-                size = int(header.split()[2])
-                found[name], rest = rest[:size], rest[size + 1 :]
+        found = self.contents([f"{commit}:{name}" for name in names])
+        return {name.partition(":")[2]: content for name, content in found.items()}
+
+    def contents(self, objects: Sequence[str]) -> dict[str, bytes]:
+        """What each of these objects holds. Those that are missing are left out."""
+        asked = "".join(f"{name}\n" for name in objects).encode()
+        answer, found = io.BytesIO(git(self.folder, "cat-file", "--batch", given=asked)), {}
+        for name in objects:
+            if not (header := answer.readline()).endswith(b" missing\n"):
+                found[name] = answer.read(int(header.split()[2]))
+                answer.readline()
         return found
 
     @property
