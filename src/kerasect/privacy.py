@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import getpass
 import json
 import os
@@ -41,10 +42,15 @@ _COMMON_NAMES = {"root", "user", "admin", "runner", "ubuntu", "test", "localhost
 def hide_credentials(text: str) -> str:
     text = _SECRET_IN_QUERY.sub(r"\1***", _LOGIN_IN_URL.sub("***@", text))
     text = _KNOWN_TOKEN.sub(MASK, text)
-    for name, value in os.environ.items():
-        if len(value) >= 6 and not value.isdigit() and SECRET_NAME.search(name):
+    for name in filter(_is_secret, os.environ):
+        if len(value := os.environ.get(name, "")) >= 6 and not value.isdigit():
             text = text.replace(value, "***")
     return text
+
+
+@functools.cache
+def _is_secret(variable: str) -> bool:
+    return bool(SECRET_NAME.search(variable))
 
 
 def mask_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -1,13 +1,16 @@
+import contextlib
 import json
 import socket
 import subprocess
 import sys
+import threading
 
+import psutil
 import pytest
 from uv import find_uv_bin
 
 from kerasect.environments import pythons
-from tests.conftest import ONE, asserts
+from tests.conftest import ONE, asserts, eventually, is_gone
 from tests.fakes.index import Server
 
 
@@ -115,6 +118,42 @@ def test_keras_versions_share_one_tensorflow_and_one_import(new_user, tmp_path):
     assert [record["outcome"] for record in records] == ["pass", "pass"]
     assert records[0]["log"] == records[1]["log"]
     assert len(list(tmp_path.glob("cache/environments/*/ready.json"))) == 1
+
+
+@pytest.mark.parametrize(("words", "numpy"), [((), "2.0.2"), (("--with", "numpy<2"), "1.26.4")])
+def test_a_backend_imported_while_resolving_serves_only_its_own_lock(new_user, words, numpy):
+    new_user.probe("pass")
+    code = f"import keras, numpy\nassert numpy.__version__ == '{numpy}', numpy.__version__"
+    record = new_user.probe(code, "--keras", "3.7.0", "--tensorflow", "2.18.0", *words)
+    assert record["outcome"] == "pass", record["signature"]
+
+
+def test_the_backend_is_imported_before_the_index_answers(new_user):
+    new_user.probe("pass")
+    answer = threading.Event()
+
+    def late(path, headers):
+        answer.wait(60)
+        return 404, "text/plain", b""
+
+    with Server(late) as slow:
+        words = ("run", "--probe", "probe.py", "--keras", "3.7.0", "--tensorflow", "2.18.0")
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        run = new_user.start(*words, env={"UV_DEFAULT_INDEX": f"{slow.url}/simple"}, **quiet)
+        servers = []
+
+        def has_a_server():
+            for child in psutil.Process(run.pid).children():
+                with contextlib.suppress(psutil.Error):
+                    servers.extend([child.pid] * ("server" in child.cmdline()))
+            return servers
+
+        try:
+            assert eventually(has_a_server, 20)
+        finally:
+            answer.set()
+            run.wait(60)
+    assert is_gone(servers[0])
 
 
 def test_the_fast_and_the_plain_way_agree_on_releases_and_commits(user, repo):

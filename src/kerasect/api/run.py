@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from kerasect.advice.evidence import labels_of
-from kerasect.api import bisect, selection, session, stores
+from kerasect.api import selection, session, stores
 from kerasect.api.requests import BisectRequest, Measuring, Running, RunRequest
 from kerasect.errors import BadInput, Error, Unavailable
 from kerasect.matrix import suites
@@ -76,6 +76,8 @@ def run(request: RunRequest, progress: OnProgress) -> Run:
             for pair in changes
             if pair[1].key in plans
         )
+        from kerasect.api import bisect  # Slow to import, and most runs bisect nothing.
+
         # Once for each probe and pair of versions, whatever the replicas and the other axis.
         for each in {(r.probe, r.good, r.bad): r for r in asked if r}.values():
             try:

@@ -43,7 +43,7 @@ class Narrower:
         return GitHistory(self._timeline.repository, projects.tree_of(self._target.project.name))
 
     def look_ahead(self, ends: Sequence[Point]) -> None:
-        """Read the commits' diffs on the core that is idle while the backend is imported."""
+        """Read the commits' diffs and resolve what they need, while the backend is imported."""
         tags = list(filter(None, map(self._timeline.tag, ends)))
         if (
             len(tags) != 2
@@ -56,7 +56,9 @@ class Narrower:
         def work() -> None:
             with contextlib.suppress(Error, OSError, RuntimeError):  # It is only a head start.
                 if self._timeline.is_ancestor(*tags):
-                    history.read_ahead(history.path(*tags))
+                    history.read_ahead(line := history.path(*tags))
+                    for commit in (line[-1], line[0]):
+                        self._target.resolve_ahead(commit)
 
         threading.Thread(target=work).start()
 

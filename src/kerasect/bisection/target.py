@@ -148,6 +148,11 @@ class Target:
     def locks(self, points: Sequence[Point]) -> list[Lock]:
         return [plan.lock for plan in self._plan([(point, False) for point in points])]
 
+    def resolve_ahead(self, point: Point) -> None:
+        """Have the executor remember this point's lock. Another thread may call it."""
+        cell = self._cell_at(point, traced=False)
+        self.measurer.executor.resolve(cell.needs, cell.on_gpu)
+
     def record(self, point: Point, state: State | None = None) -> Record:
         """A run of this point that showed `state`, or by default its usual state."""
         wanted = state or self.observations.state(point)

@@ -50,7 +50,7 @@ def layered(lock: Lock, trusted: bool) -> Iterator[Environment]:
     with contextlib.ExitStack() as stack:
         root = stack.enter_context(base(lock, trusted))
         layers = stack.enter_context(keras_layers(lock))
-        yield Environment(_python_in(root), layers, (root, *layers))
+        yield Environment(python_in(root), layers, (root, *layers))
 
 
 def base(lock: Lock, trusted: bool) -> contextlib.AbstractContextManager[Path]:
@@ -66,6 +66,12 @@ def base(lock: Lock, trusted: bool) -> contextlib.AbstractContextManager[Path]:
 def installed_backends(name: str) -> set[str | None]:
     """The releases of a backend that are in the cache."""
     return {entry.packages.get(name) for entry in cache.entries(("environments",))}
+
+
+def latest_base(backend: str, version: str) -> Path | None:
+    """Of the installed environments for this release of a backend, the one last used."""
+    entries = reversed(cache.entries(("environments",)))
+    return next((e.folder / "files" for e in entries if e.packages.get(backend) == version), None)
 
 
 def base_key(lock: Lock) -> str:
@@ -104,7 +110,7 @@ def _source_layer(
     @contextlib.contextmanager
     def tools(needed: list[str]) -> Iterator[tuple[Path, Sequence[Path]]]:
         with base(lock, trusted=True) as root, layer(lock, needed) as extra:
-            yield _python_in(root), [extra, *support]
+            yield python_in(root), [extra, *support]
 
     build = _with_manifest(lambda files: checkout.lay_out(source, files, tools, lock.backend))
     # A build step sees only what it can import.
@@ -128,7 +134,7 @@ def full(lock: Lock, trusted: bool) -> Iterator[Environment]:
     label = f"all of keras {lock.version('keras')}, {lock.backend} {lock.version(lock.backend)}"
     build = _with_manifest(lambda files: fill(files, lock, trusted), trusted)
     with cache.use("environments", digest("full", lock.text, trusted), label, build) as root:
-        yield Environment(_python_in(root), watched=(root,))
+        yield Environment(python_in(root), watched=(root,))
 
 
 def fill(folder: Path, lock: Lock, linked: bool = False) -> Environment:
@@ -139,7 +145,7 @@ def fill(folder: Path, lock: Lock, linked: bool = False) -> Environment:
         with releases as support, _source_layer(lock, source, support) as files:
             junk = shutil.ignore_patterns("__pycache__")
             shutil.copytree(files, _site_in(folder), dirs_exist_ok=True, ignore=junk)
-    return Environment(_python_in(folder))
+    return Environment(python_in(folder))
 
 
 def _with_manifest(build: Callable[[Path], object], linked: bool = False) -> Callable[[Path], None]:
@@ -154,7 +160,7 @@ def _create(folder: Path, lock: Lock, pins: list[str], linked: bool) -> None:
     made = uv.run("venv", "--no-project", "--python", _interpreter(lock), folder)
     if not made.ok:
         raise made.failure("create an environment")
-    _install(pins, _site_in(folder), linked, "--python", _python_in(folder))
+    _install(pins, _site_in(folder), linked, "--python", python_in(folder))
 
 
 def _install(pins: list[str], site: Path, linked: bool, *options: str | Path) -> None:
@@ -181,5 +187,5 @@ def _interpreter(lock: Lock) -> str:
     return (pythons.find(lock.python or "") or pythons.require(lock.python_minor)).executable
 
 
-def _python_in(root: Path) -> Path:
+def python_in(root: Path) -> Path:
     return root / "Scripts" / "python.exe" if sys.platform == "win32" else root / "bin" / "python"

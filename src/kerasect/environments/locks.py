@@ -8,6 +8,7 @@ import sysconfig
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, replace
 
 import msgspec
@@ -25,7 +26,13 @@ _DAY = 24 * 3600
 class Locks:
     """Resolves combinations. A lock of named versions is kept until `refresh`, others a day."""
 
-    def __init__(self, gpu: bool, refresh: bool = False) -> None:
+    def __init__(
+        self,
+        gpu: bool,
+        refresh: bool = False,
+        on_resolving: Callable[[Combination], None] = lambda _: None,
+    ) -> None:
+        self._on_resolving = on_resolving
         self._gpu = gpu
         self._refresh = refresh
         self._known: dict[str, Lock] = {}
@@ -82,6 +89,7 @@ class Locks:
                 lasting = named and not lock.conflict
                 if not self._refresh and (lasting or time.time() - path.stat().st_mtime < _DAY):
                     return lock
+        self._on_resolving(combination)
         try:
             lock = resolve.resolve(combination, self._gpu)
         except resolve.NoSuchVersion as problem:

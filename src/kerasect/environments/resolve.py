@@ -383,7 +383,7 @@ def _shared(
 ) -> tuple[str, ...]:
     """A backend imports optional packages if it finds them, so extras are installed beside it."""
     beside = {combination.backend, "tensorflow", *map(project_of, combination.requirements)}
-    beside |= {*_BESIDE_ANY_BACKEND} if combination.backend != "tensorflow" else set()
+    beside |= {*_BESIDE_ANY_BACKEND}
     apart = {name for name in packages if projects.name_of(name) in ("keras", "tf-keras")}
     shared = {name for name in packages if {name, projects.name_of(name)} & beside} - apart
     while more := {name for name in packages if needed_by[name] & shared} - shared - apart:

@@ -36,11 +36,9 @@ def main(descriptor: str, backend: str, api: str, bytecode_folder: str) -> None:
             importlib.import_module("numpy.random")  # Loaded lazily, and every probe is seeded.
         if api == "later":
             imports.backend_module(backend).import_alone()
-            imports.preload("pytest")
-            if backend != "tensorflow":
-                imports.preload("absl.logging", "h5py", "rich.console", "rich.table")
-                if importlib.util.find_spec("tensorflow"):
-                    tensorflow_backend.import_alone()
+            imports.preload("pytest", "absl.logging", "h5py", "rich.console", "rich.table")
+            if backend != "tensorflow" and importlib.util.find_spec("tensorflow"):
+                tensorflow_backend.import_alone()
             return
         if api == "tf-keras":
             imports.alias_keras_to_tf_keras()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
@@ -51,7 +52,8 @@ class Local:
         self.width = jobs or min(devices.usable_cores(), most)
         self.slots = jobs or min(self.width * 3 // 2, most)
         self._limits = limits
-        self._locks = {gpu: Locks(gpu, refresh) for gpu in (False, True)}
+        self._locks = {False: Locks(False, refresh, self._guess), True: Locks(True, refresh)}
+        self._guessed = self._began = False
         self._measuring = ThreadPoolExecutor(self.slots)
         self._preparing = ThreadPoolExecutor(2)
         self._warming = ThreadPoolExecutor(1)
@@ -71,9 +73,20 @@ class Local:
     def resolve(self, combination: Combination, gpu: bool) -> Lock:
         return self._locks[gpu].get(combination)
 
+    def _guess(self, combination: Combination) -> None:
+        """Resolving waits for the network, and importing a backend takes seconds."""
+        fits = combination.backend_version and combination.api == "keras"
+        if fits and not (self._guessed or self._began):
+            self._guessed = True
+            with contextlib.suppress(RuntimeError):  # The pool has been shut down.
+                self._warming.submit(lambda: self._runner.warm_likely_backend(combination))
+
     def prepare(self, cell: Cell, lock: Lock) -> None:
         runner = self._runner
         prepared = self._preparing.submit(runner.prepare, cell, lock)
+        if not self._began:  # Later, running probes keep the cores busy.
+            self._began = True
+            self._warming.submit(runner.warm_backend, cell, lock)
 
         def warm() -> None:
             prepared.result()

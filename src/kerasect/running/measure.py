@@ -18,7 +18,7 @@ from kerasect.environments import build, cache, checkout, integrity, processes
 from kerasect.environments.build import Environment
 from kerasect.errors import Error
 from kerasect.model.cell import Cell, Limits
-from kerasect.model.combination import Lock
+from kerasect.model.combination import Combination, Lock
 from kerasect.model.events import Imported, Note, Raised, RunFacts, Tested
 from kerasect.model.machine import Gpu, Machine
 from kerasect.model.probe import Probe
@@ -53,8 +53,9 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
                     return write(cell, lock, fault)
                 with cores.claim(alone=cell.timed):
                     judged, facts = runner.run(cell, lock, environment, gpus)
-            unproven = late and not _shows_health(judged, facts)
-            if unproven and (fault := runner.check_health(cell, lock, environment)):
+            if late and _shows_health(judged, facts):
+                runner.note_health(cell, lock, environment)
+            elif late and (fault := runner.check_health(cell, lock, environment)):
                 return write(cell, lock, fault)
             return write(cell, lock, judged, facts, gpus)
     except checkout.DoesNotBuild as problem:
@@ -67,9 +68,17 @@ def measure(cell: Cell, lock: Lock, runner: CellRunner) -> Measurement:
         return write(cell, lock, verdict.error(f"the machine failed: {problem.strerror}", hint))
 
 
+def _may_fork(cell: Cell, lock: Lock) -> bool:
+    return servers.CAN_FORK and not (cell.isolated or cell.on_gpu or lock.interpreter)
+
+
 def _health_can_wait(cell: Cell, lock: Lock) -> bool:
     """A built-in probe shows health by itself, and on a commit each check costs an import."""
     return cell.probe.built_in or any(source.name == source.commit for source in lock.sources)
+
+
+def _health_key(cell: Cell, lock: Lock, environment: Environment) -> tuple[Environment, str]:
+    return environment, f"{cell.combination.api} {lock.backend}"
 
 
 def _shows_health(judged: Judgement, facts: RunFacts) -> bool:
@@ -147,9 +156,24 @@ class CellRunner:
                 launch = (environment.python, "-I", places.LAUNCHER)
                 processes.call([*launch, "bytecode", self._jobs.bytecode, lock.backend, *new])
 
+    def warm_likely_backend(self, combination: Combination) -> None:
+        """Import the backend that was last used for this release, while the lock is resolved.
+
+        If the lock turns out to need other files, no probe is forked from this import.
+        """
+        backend, version = combination.backend, str(combination.backend_version)
+        if servers.CAN_FORK and (root := build.latest_base(backend, version)):
+            self._jobs.servers.for_backend(build.python_in(root), backend)
+
+    def warm_backend(self, cell: Cell, lock: Lock) -> None:
+        """Import the backend while Keras is installed and the files are checked."""
+        if _may_fork(cell, lock) and servers.imports_backend_alone(lock, cell.combination.api):
+            with contextlib.suppress(Error, OSError), build.base(lock, cell.probe.built_in) as root:
+                self._jobs.servers.for_backend(build.python_in(root), lock.backend)
+
     def warm(self, cell: Cell, lock: Lock) -> None:
         """Import and check ahead of need, while running probes wait on their own threads."""
-        if servers.CAN_FORK and not (cell.isolated or cell.on_gpu or lock.interpreter):
+        if _may_fork(cell, lock):
             with (
                 contextlib.suppress(Error, OSError, checkout.DoesNotBuild),
                 self.environment(cell, lock) as environment,
@@ -173,13 +197,15 @@ class CellRunner:
         opened = build.full if cell.isolated else build.layered
         with opened(lock, cell.probe.built_in) as environment:
             # An earlier run may have been killed between a probe's damage and our check.
-            if self._intact(
-                [part for part in environment.watched if part not in self._found_intact]
-            ):
+            if not [part for part in environment.watched if not self._was_intact(part)]:
                 yield environment
                 return
         with opened(lock, cell.probe.built_in) as environment:
             yield environment
+
+    def _was_intact(self, part: Path) -> bool:
+        with self._mutexes[part]:  # Threads that start together would each read all of it.
+            return part in self._found_intact or self._intact([part])
 
     def _at_risk(self, cell: Cell, environment: Environment) -> list[Path]:
         """Built-in probes edit nothing, and share their backend's files with no other script."""
@@ -192,9 +218,14 @@ class CellRunner:
         self._found_intact |= dict.fromkeys(intact, time.monotonic())
         return len(intact) == len(parts)
 
+    def note_health(self, cell: Cell, lock: Lock, environment: Environment) -> None:
+        """A built-in probe that has reached its verdict has done all that the check would."""
+        if cell.probe.built_in:
+            self._health.setdefault(_health_key(cell, lock, environment), Judgement("pass"))
+
     def check_health(self, cell: Cell, lock: Lock, environment: Environment) -> Judgement | None:
         """What is wrong, if Keras and its backend do not import and run one operation."""
-        key = (environment, f"{cell.combination.api} {lock.backend}")
+        key = _health_key(cell, lock, environment)
         with self._mutexes[key]:
             if key not in self._health or not self._health[key].reusable:
                 script = BACKENDS[lock.backend].health_check

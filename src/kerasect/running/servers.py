@@ -10,14 +10,13 @@ import sys
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from kerasect import places
 from kerasect.backends import BACKENDS
 from kerasect.environments.build import Environment
 from kerasect.model.combination import Lock
-from kerasect.model.outcomes import Api
+from kerasect.model.outcomes import Api, BackendName
 from kerasect.running import variables
 
 # Apple's system libraries are not safe to use after a fork, and Windows has none.
@@ -34,6 +33,11 @@ def start_fresh(
     return subprocess.Popen(
         command, stdin=control, stdout=output, stderr=errors, start_new_session=True
     )
+
+
+def imports_backend_alone(lock: Lock, api: Api) -> bool:
+    """Whether one import of the backend can serve every Keras."""
+    return api == "keras" and BACKENDS[lock.backend].imports_alone(lock)
 
 
 class Server:
@@ -105,17 +109,21 @@ class Servers:
 
     def ready(self, environment: Environment, lock: Lock, api: Api) -> Server | None:
         """The server for this environment, started if need be."""
-        if api == "keras" and environment.layers and BACKENDS[lock.backend].imports_alone(lock):
+        if environment.layers and imports_backend_alone(lock, api):
             leaf = (environment, lock.backend)
             return self._get(self._leaves, leaf, lambda: self._add_keras(environment, lock))
         key = (environment, api, lock.backend)
-        return self._get(self._roots, key, lambda: self._spawn(environment, lock, api, api))
+        return self._get(self._roots, key, lambda: self._spawn(environment, lock.backend, api, api))
+
+    def for_backend(self, python: Path, backend: BackendName) -> Server | None:
+        """The server that has imported the backend alone, started if need be."""
+        bare = Environment(python)
+        return self._get(
+            self._roots, (bare, backend), lambda: self._spawn(bare, backend, "keras", "later")
+        )
 
     def _add_keras(self, environment: Environment, lock: Lock) -> Server | None:
-        bare = replace(environment, layers=(), watched=())
-        root = self._get(
-            self._roots, (bare, lock.backend), lambda: self._spawn(bare, lock, "keras", "later")
-        )
+        root = self.for_backend(environment.python, lock.backend)
         request: dict[str, list[str]] = {
             "layers": list(map(str, environment.layers)),
             "backend": [lock.backend],
@@ -126,14 +134,16 @@ class Servers:
                 self._forget(root)
         return Server(ours)
 
-    def _spawn(self, environment: Environment, lock: Lock, api: Api, imports: str) -> Server:
+    def _spawn(
+        self, environment: Environment, backend: BackendName, api: Api, imports: str
+    ) -> Server:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        arguments = ("server", str(theirs.fileno()), lock.backend, imports, self._bytecode)
+        arguments = ("server", str(theirs.fileno()), backend, imports, self._bytecode)
         home = self._home / "keras"
         with theirs:
             process = subprocess.Popen(
                 [environment.python, places.LAUNCHER, *arguments],
-                env=variables.for_environment(environment, lock.backend, api, (), home),
+                env=variables.for_environment(environment, backend, api, (), home),
                 cwd=self._home,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,  # As a probe's will be.
