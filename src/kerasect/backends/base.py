@@ -20,8 +20,6 @@ class Backend(Protocol):
     """The counts at which `run` tries a built-in probe."""
     health_check: bytes
     """A script that imports it with Keras and runs one operation."""
-    slow_to_compile: tuple[str, ...]
-    """Folders under site-packages that are worth compiling beside its first import."""
 
     def wheels(self, version: str | None, gpu: bool) -> list[str]:
         """The distributions that can provide it, best first."""
@@ -43,6 +41,12 @@ class Backend(Protocol):
 
     def imports_alone(self, lock: Lock) -> bool:
         """Whether a fork server can import it once, and add each Keras afterwards."""
+
+    def slow_to_compile(self, lock: Lock) -> tuple[str, ...]:
+        """Folders under site-packages that are worth compiling beside its first import."""
+
+    def slow_imports(self, lock: Lock) -> tuple[str, ...]:
+        """Modules that only some Keras versions import. Its server imports them once for those."""
 
 
 def of_its_time(name: str, builds: Mapping[str, str], keras_date: str) -> list[str]:

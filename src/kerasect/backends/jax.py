@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from kerasect.backends.base import of_its_time
 from kerasect.model.combination import Lock
 from kerasect.model.outcomes import Api
+from kerasect.text import version_order
 
 # JAX sets no upper bounds, and each of these later took away something that it imports.
 _BOUNDS = {"<0.4.26": "numpy<2", "<0.4.25": "scipy<1.13", ">=0.4.26,<0.6": "numpy<2.3"}
@@ -20,7 +21,6 @@ class Jax:
     splits_a_gpu = False
     usual_replicas: tuple[int, ...] = (2, 4)
     health_check = b"import jax\nimport keras\n\nassert float(keras.activations.relu(2.0)) == 2\n"
-    slow_to_compile: tuple[str, ...] = ("scipy/stats", "scipy/optimize", "scipy/signal")
 
     def wheels(self, version: str | None, gpu: bool) -> list[str]:
         if not gpu:
@@ -41,6 +41,13 @@ class Jax:
         if not gpu:
             return {"JAX_PLATFORMS": "cpu"}
         return {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+
+    def slow_to_compile(self, lock: Lock) -> tuple[str, ...]:
+        return ("scipy/stats", "scipy/optimize", "scipy/signal") if self.slow_imports(lock) else ()
+
+    def slow_imports(self, lock: Lock) -> tuple[str, ...]:
+        reads_audio = version_order(lock.version("keras"))[0].release[:2] >= (3, 16)
+        return ("scipy.signal", "scipy.io") if reads_audio else ()
 
     def imports_alone(self, lock: Lock) -> bool:
         return True

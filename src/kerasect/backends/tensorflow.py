@@ -29,9 +29,6 @@ class TensorFlow:
         b"import tensorflow as tf\nimport keras\n\n"
         b"assert float(keras.activations.relu(tf.constant(1.0) + 1)) == 2\n"
     )
-    slow_to_compile: tuple[str, ...] = tuple(
-        f"tensorflow/{part}" for part in ("python/ops", "python/keras", "_api")
-    )
 
     def wheels(self, version: str | None, gpu: bool) -> list[str]:
         full = "tf-nightly" if version and ".dev" in version else "tensorflow"
@@ -52,6 +49,12 @@ class TensorFlow:
 
     def variables(self, api: Api, gpu: bool) -> dict[str, str]:
         return {"TF_USE_LEGACY_KERAS": "1" if api == "tf-keras" else ""}
+
+    def slow_to_compile(self, lock: Lock) -> tuple[str, ...]:
+        return tuple(f"tensorflow/{part}" for part in ("python/ops", "python/keras", "_api"))
+
+    def slow_imports(self, lock: Lock) -> tuple[str, ...]:
+        return ()
 
     def imports_alone(self, lock: Lock) -> bool:
         keras, own = (version_order(lock.version(name))[0] for name in ("keras", "tensorflow"))

@@ -17,7 +17,6 @@ class Torch:
     splits_a_gpu = False
     usual_replicas: tuple[int, ...] = (1, 2)
     health_check = b"import torch\nimport keras\n\nassert float(keras.activations.relu(2.0)) == 2\n"
-    slow_to_compile: tuple[str, ...] = ("torch/_dynamo", "sympy/core", "sympy/polys")
 
     def wheels(self, version: str | None, gpu: bool) -> list[str]:
         return ["torch"]
@@ -39,6 +38,12 @@ class Torch:
 
     def variables(self, api: Api, gpu: bool) -> dict[str, str]:
         return {"KERAS_TORCH_DEVICE": "cuda" if gpu else "cpu"}
+
+    def slow_to_compile(self, lock: Lock) -> tuple[str, ...]:
+        return ("torch/_dynamo", "sympy/core", "sympy/polys")
+
+    def slow_imports(self, lock: Lock) -> tuple[str, ...]:
+        return ()
 
     def imports_alone(self, lock: Lock) -> bool:
         return True

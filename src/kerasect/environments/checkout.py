@@ -90,12 +90,14 @@ def fingerprint(files: Mapping[str, bytes]) -> str:
 
 
 def write_files(files: Mapping[str, bytes], target: Path) -> None:
-    if outside := [name for name in files if ".." in PurePosixPath(name).parts]:
+    if outside := [name for name in files if ".." in name.split("/")]:
         raise ValueError(f"{outside[0]} would be written outside {target}")
     for folder in {name.rpartition("/")[0] for name in files}:
         (target / folder).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (target / name).write_bytes(content)
+        # pathlib would take half of the time for a commit's hundreds of small files.
+        with open(os.path.join(target, name), "wb") as file:  # noqa: PTH118, PTH123
+            file.write(content)
 
 
 def lay_out(source: Source, target: Path, tools: Tools, backend: str) -> None:

@@ -7,6 +7,9 @@ import contextlib
 import csv
 import hashlib
 import json
+import threading
+import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -64,6 +67,33 @@ def intact(files: Path) -> bool:
             return True
     cache.invalidate(files)
     return False
+
+
+class Checks:
+    """Lets runs that end together share one comparison of the entries that they share."""
+
+    def __init__(self) -> None:
+        self._passed: dict[Path, float] = {}
+        """When the last comparison began, for the entries that passed it."""
+        self._mutex = threading.Lock()
+
+    def intact(self, since: Mapping[Path, float]) -> bool:
+        """Whether each entry is intact, by a comparison begun after its `time.monotonic()`."""
+        spoiled = [files for files, moment in since.items() if not self._passes(files, moment)]
+        return not spoiled
+
+    def _passes(self, files: Path, since: float) -> bool:
+        if self._passed.get(files, since) > since:
+            return True
+        with self._mutex:  # Two threads that read folders at once take twice as long each.
+            if self._passed.get(files, since) > since:
+                return True
+            began = time.monotonic()
+            if passed := intact(files):
+                self._passed[files] = began
+            else:
+                self._passed.pop(files, None)
+            return passed
 
 
 def drop_bytecode(files: Path) -> None:

@@ -24,7 +24,8 @@ def main(folder: str, backend: str, *trees: str) -> None:
         for path in sorted(Path(tree).rglob("*.py")):
             if not unused & set(path.parts[-3:-1]):
                 with contextlib.suppress(SyntaxError, ValueError, OSError):
-                    _compiled(Path(folder), path.read_bytes(), str(path))
+                    if not _place(Path(folder), source := path.read_bytes()).exists():
+                        _compiled(Path(folder), source, str(path))
 
 
 @contextlib.contextmanager
@@ -40,8 +41,12 @@ def shared(folder: str) -> Iterator[None]:
         del loader.source_to_code
 
 
+def _place(store: Path, source: bytes) -> Path:
+    return store / hashlib.sha256(MAGIC_NUMBER + source).hexdigest()[:32]
+
+
 def _compiled(store: Path, source: bytes, path: str) -> CodeType:
-    stored = store / hashlib.sha256(MAGIC_NUMBER + source).hexdigest()[:32]
+    stored = _place(store, source)
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
         code: CodeType = marshal.loads(stored.read_bytes())
         vars(_imp)["_fix_co_filename"](code, path)

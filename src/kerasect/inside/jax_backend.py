@@ -43,7 +43,7 @@ def import_alone() -> None:
     parts = ("scipy", "nn", "experimental.sparse", "experimental.layout", "experimental.checkify")
     imports.preload(*(f"jax.{name}" for name in parts), "jax.experimental.multihost_utils")
     imports.preload("jax.experimental.pallas.ops.tpu.splash_attention")
-    imports.preload(*(f"scipy.{name}" for name in ("sparse", "ndimage", "signal", "io", "linalg")))
+    imports.preload("scipy.sparse", "scipy.linalg")
 
 
 def has_started() -> bool:

@@ -57,11 +57,15 @@ def _serve(channel: socket.socket, load: Callable[[], None], bytecode_folder: st
         message, descriptors, _, _ = socket.recv_fds(channel, 1 << 16, 3)
         if not message:
             os._exit(0)
+        request = json.loads(message)
+        if wanted := [name for name in request.get("preload", ()) if name not in sys.modules]:
+            with _quick_imports(bytecode_folder), _ending_with(channel):
+                imports.preload(*wanted)
         if os.fork() == 0:
             try:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 channel.close()
-                _handle(json.loads(message), descriptors, bytecode_folder)
+                _handle(request, descriptors, bytecode_folder)
             finally:
                 os._exit(1)
         for descriptor in descriptors:
@@ -72,21 +76,23 @@ def _serve(channel: socket.socket, load: Callable[[], None], bytecode_folder: st
 def _handle(request: dict[str, list[str]], descriptors: list[int], bytecode_folder: str) -> None:
     if "layers" in request:
         channel = socket.socket(fileno=descriptors[0])
-        _serve(
-            channel, lambda: _add_keras(request["backend"][0], request["layers"]), bytecode_folder
-        )
+        _serve(channel, lambda: _add_keras(request), bytecode_folder)
     for standard, descriptor in enumerate(descriptors):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     reaper.run_forked(*request["job"])
 
 
-def _add_keras(backend: str, layers: list[str]) -> None:
+def _add_keras(request: dict[str, list[str]]) -> None:
+    (backend,), layers = request["backend"], request["layers"]
+    # A commit is seldom imported twice, and the shared store has its bytecode if it is.
+    sys.dont_write_bytecode = "keras" in request["sources"]
     sys.path[:0] = layers
     importlib.invalidate_caches()
     if "tensorflow" in sys.modules:
         tensorflow_backend.find_keras(layers[0])
     importlib.import_module("keras")
+    sys.dont_write_bytecode = False
     # The probes then get new interpreters, since none could choose its devices or use a thread.
     if imports.backend_module(backend).has_started():
         os._exit(0)

@@ -47,7 +47,7 @@ class Local:
 
         Local._open += 1
         self.machine = devices.discover()
-        # A probe takes up to a gigabyte, and leaves its core idle for about a quarter of its time.
+        # A probe takes up to a gigabyte, and one that waits or hangs leaves its core idle.
         most = max(1, psutil.virtual_memory().total >> 30)
         self.width = jobs or min(devices.usable_cores(), most)
         self.slots = jobs or min(self.width * 3 // 2, most)

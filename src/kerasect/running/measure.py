@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import secrets
 import threading
 import time
@@ -108,8 +109,9 @@ class CellRunner:
         self._health: dict[tuple[Environment, str], Judgement] = {}
         self._gpu_faults: dict[tuple[object, ...], Judgement | None] = {}
         self._mutexes: dict[object, threading.Lock] = defaultdict(threading.Lock)
-        self._found_intact: dict[Path, float] = {}
+        self._checks = integrity.Checks()
         self._compiled: set[Path] = set()
+        self._compiling = threading.Lock()
 
     def run(
         self, cell: Cell, lock: Lock, environment: Environment, gpus: Sequence[Gpu]
@@ -119,7 +121,7 @@ class CellRunner:
             return suites.run_all(start, cell, self._limits)
 
         facts = run(cell, environment)
-        if self._intact(self._at_risk(cell, environment)):
+        if self._intact_after_run(cell, environment):
             return self._judge(facts, cell, lock, environment), facts
         # This probe changed the shared files, or ran beside one that did.
         folder = self._jobs.scratch / f"copy-{secrets.token_hex(6)}"
@@ -142,7 +144,7 @@ class CellRunner:
             # A commit shares nearly all of its bytecode with the releases beside it.
             if cell.on_gpu or lock.source or not servers.CAN_FORK:
                 return
-            parts = BACKENDS[lock.backend].slow_to_compile
+            parts = BACKENDS[lock.backend].slow_to_compile(lock)
             bulk = [
                 t for part in parts for t in environment.root.glob(f"lib/*/site-packages/{part}")
             ]
@@ -154,7 +156,8 @@ class CellRunner:
             self._compiled.update(new)
             if new:
                 launch = (environment.python, "-I", places.LAUNCHER)
-                processes.call([*launch, "bytecode", self._jobs.bytecode, lock.backend, *new])
+                with self._compiling:  # Two at once would both compile what their releases share.
+                    processes.call([*launch, "bytecode", self._jobs.bytecode, lock.backend, *new])
 
     def warm_likely_backend(self, combination: Combination) -> None:
         """Import the backend that was last used for this release, while the lock is resolved.
@@ -197,26 +200,19 @@ class CellRunner:
         opened = build.full if cell.isolated else build.layered
         with opened(lock, cell.probe.built_in) as environment:
             # An earlier run may have been killed between a probe's damage and our check.
-            if not [part for part in environment.watched if not self._was_intact(part)]:
+            if self._checks.intact(dict.fromkeys(environment.watched, -math.inf)):
                 yield environment
                 return
         with opened(lock, cell.probe.built_in) as environment:
             yield environment
 
-    def _was_intact(self, part: Path) -> bool:
-        with self._mutexes[part]:  # Threads that start together would each read all of it.
-            return part in self._found_intact or self._intact([part])
-
-    def _at_risk(self, cell: Cell, environment: Environment) -> list[Path]:
+    def _intact_after_run(self, cell: Cell, environment: Environment) -> bool:
         """Built-in probes edit nothing, and share their backend's files with no other script."""
-        age = time.monotonic() - self._found_intact.get(environment.root, 0)
-        spared = cell.probe.built_in and age < _RECHECK_SECONDS
-        return [part for part in environment.watched if not (spared and part == environment.root)]
-
-    def _intact(self, parts: Sequence[Path]) -> bool:
-        intact = {part for part in parts if integrity.intact(part)}
-        self._found_intact |= dict.fromkeys(intact, time.monotonic())
-        return len(intact) == len(parts)
+        now = time.monotonic()
+        since = dict.fromkeys(environment.watched, now)
+        if cell.probe.built_in and environment.root in since:
+            since[environment.root] = now - _RECHECK_SECONDS
+        return self._checks.intact(since)
 
     def note_health(self, cell: Cell, lock: Lock, environment: Environment) -> None:
         """A built-in probe that has reached its verdict has done all that the check would."""
@@ -237,7 +233,9 @@ class CellRunner:
                 if missing or (judged.outcome in ("fail", "crash") and judged.reusable):
                     name = "Keras or its backend is not installed" if missing else judged.signature
                     judged = Judgement("broken", name, judged.evidence, message=judged.message)
-                    if not self._intact(environment.watched):
+                    if not self._checks.intact(
+                        dict.fromkeys(environment.watched, time.monotonic())
+                    ):
                         judged = verdict.error("the environment was changed while it was in use")
                 self._health[key] = judged
             return None if self._health[key].outcome == "pass" else self._health[key]

@@ -127,6 +127,8 @@ class Servers:
         request: dict[str, list[str]] = {
             "layers": list(map(str, environment.layers)),
             "backend": [lock.backend],
+            "preload": list(BACKENDS[lock.backend].slow_imports(lock)),
+            "sources": [source.project for source in lock.sources],
         }
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
