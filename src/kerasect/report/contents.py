@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS, BackendName, DeviceKind
@@ -40,7 +41,7 @@ class Contents:
         known = answers.known_in(shown)
         return cls(store, verdicts, [*releases, *commits], changes, seen, known, Grid(verdicts))
 
-    @property
+    @functools.cached_property
     def kinds(self) -> list[DeviceKind]:
         """The kinds of device that were used, most telling first."""
         used = {verdict.record.devices for verdict in self.verdicts}
@@ -58,6 +59,6 @@ class Contents:
         kinds = " and ".join(DEVICE_KINDS[kind] for kind in self.kinds)
         return f"Measured on {kinds}{'' if 'gpu' in self.kinds else ', not on real GPUs'}."
 
-    @property
+    @functools.cached_property
     def newest(self) -> str:
         return max(verdict.record.date for verdict in self.verdicts)[:10]

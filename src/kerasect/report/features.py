@@ -106,16 +106,22 @@ class Grid:
 
     def __init__(self, verdicts: Sequence[Verdict]) -> None:
         self._at: dict[tuple[Column, str], list[Verdict]] = defaultdict(list)
+        self._labels: dict[tuple[Column, DeviceKind, int], set[str]] = defaultdict(set)
         ran = [v for v in verdicts if v.outcome != "unresolvable"] or verdicts
         for verdict in ran:
-            self._at[Column.of(verdict.record), label_of(verdict.record)].append(verdict)
+            record = verdict.record
+            column, label = Column.of(record), label_of(record)
+            self._at[column, label].append(verdict)
+            for count in (0, record.replicas):
+                self._labels[column, record.devices, count].add(label)
         self.columns = sorted({c for c, _ in self._at}, key=lambda c: c.order, reverse=True)
         self.counts = sorted({verdict.record.replicas for verdict in ran})
         self.rows = _rows({label_of(v.record): v.record.built_in for v in ran})
 
     def cell(self, row: Row, column: Column, kind: DeviceKind, replicas: int = 0) -> Cell:
         """With no count of replicas given, the worst of those above one."""
-        if not any((column, label) in self._at for label in (*row.labels, *row.also)):
+        measured = self._labels.get((column, kind, replicas))
+        if not measured or measured.isdisjoint(row.labels + row.also):
             return UNMEASURED
         found = {
             label: self._verdicts(label, column, kind, replicas)
@@ -126,12 +132,12 @@ class Grid:
         if not any(found.values()):
             return UNMEASURED
         cell = _cell(needed, BACKEND_TITLES[column.backend])
+        if cell != (Part("silent"),):
+            return cell
         # Wrong values are not the feature's own fault if its probe has them with no feature too.
         probes = {label.partition(":")[0] for label in needed if evidence.is_feature(label)}
         plain = (v for probe in probes for v in self._verdicts(probe, column, kind, replicas))
-        if cell == (Part("silent"),) and "silent" in map(states.of, plain):
-            return (Part("silent", "like any model"),)
-        return cell
+        return (Part("silent", "like any model"),) if "silent" in map(states.of, plain) else cell
 
     def summary(
         self, backend: BackendName, kind: DeviceKind

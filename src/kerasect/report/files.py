@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -46,16 +47,18 @@ def write(store: Store, out: Path) -> list[str]:
 
 
 def _csv(verdicts: Sequence[Verdict]) -> str:
-    whole = frame.to_frame([verdict.record for verdict in verdicts])
+    last = ("options", "backend", "backend_version")
+    whole = frame.to_frame([verdict.record for verdict in verdicts], only=(*COLUMNS, *last))
     table = whole[list(COLUMNS)]
     table = table.assign(
         observed=table["observed"].map(json.dumps).astype("string"),
         attempts=[verdict.attempts for verdict in verdicts],
         flaky=[verdict.flaky for verdict in verdicts],
-        **{name: whole[name] for name in ("options", "backend", "backend_version")},
+        **{name: whole[name] for name in last},
     )
+    inert = functools.cache(_inert)
     for column in map(str, table.select_dtypes("string").columns):
-        table[column] = table[column].map(_inert, na_action="ignore")
+        table[column] = table[column].map(inert, na_action="ignore")
     return table.to_csv(index=False, lineterminator="\n", date_format="%Y-%m-%dT%H:%M:%SZ")
 
 

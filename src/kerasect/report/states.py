@@ -23,6 +23,7 @@ WORDS: dict[State, str] = {
     "works": "works",
 }
 """The worst comes first."""
+_WORST_FIRST = list(WORDS)
 SIGNS: dict[State, str] = {
     "silent": "✕",
     "hangs": "‖",
@@ -58,7 +59,7 @@ def of(verdict: Verdict) -> State:
 
 
 def worst(states: Iterable[State]) -> State:
-    return min(states, key=list(WORDS).index, default="unmeasured")
+    return min(states, key=_WORST_FIRST.index, default="unmeasured")
 
 
 def spans(chosen: Iterable[str], everything: Sequence[str]) -> list[str]:

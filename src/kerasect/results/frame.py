@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -39,7 +39,8 @@ def load(path: str | PathLike[str]) -> pandas.DataFrame:
     return to_frame(list(read_records(place, warnings.warn)))
 
 
-def to_frame(records: Sequence[Record]) -> pandas.DataFrame:
+def to_frame(records: Sequence[Record], only: Container[str] = ()) -> pandas.DataFrame:
+    """`only` limits the columns to these, and `outcome`, `devices` and `date`."""
     frame = pandas.DataFrame(
         {
             field.name: pandas.Series(
@@ -47,6 +48,7 @@ def to_frame(records: Sequence[Record]) -> pandas.DataFrame:
                 dtype=_DTYPES.get(str(field.type).partition("[")[0], "string"),
             )
             for field in dataclasses.fields(Record)
+            if not only or field.name in only or field.name in ("outcome", "devices", "date")
         }
     )
     frame["outcome"] = pandas.Categorical(frame["outcome"], categories=list(OUTCOMES))
