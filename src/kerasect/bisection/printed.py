@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kerasect.results import signature
@@ -28,6 +28,7 @@ _MEANINGLESS = [
     re.compile(r"(?<=[A-Za-z])(?:_\d+)+\b"),
 ]
 _NUMBER = re.compile(r"(?i)(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan\b|inf\b)")
+_DTYPE = re.compile(r",?dtype=[\w.<>'|]+")
 _ALARMING = re.compile(r"(?i)error|exception|fail|wrong|false|mismatch")
 RELATIVE_TOLERANCE = 1e-3
 ABSOLUTE_TOLERANCE = 1e-6
@@ -57,10 +58,14 @@ class Difference:
     good_marks: tuple[Place, ...] = ()
     bad_marks: tuple[Place, ...] = ()
     numbers: tuple[str, str] = ("0", "0")
+    ignores_dtypes: bool = False
+
+    def lines(self, output: str) -> dict[Place, Line]:
+        return read(output, self.ignores_dtypes)
 
     def side(self, output: str) -> tuple[Literal["good", "bad", "other"], str]:
         """`good`, `bad` or `other`, and for `other` a name for what it printed."""
-        lines = read(output)
+        lines = self.lines(output)
         if self.kind == "lines":
             if self.bad_marks and all(mark in lines for mark in self.bad_marks):
                 return "bad", ""
@@ -93,7 +98,7 @@ class Difference:
 
     def line_in(self, output: str) -> str | None:
         """What this run printed in the place that is followed."""
-        line = read(output).get(self.place)
+        line = self.lines(output).get(self.place)
         return line.text if line and self.kind != "lines" else None
 
 
@@ -103,7 +108,7 @@ def is_meaningless(line: str) -> bool:
     return bool(_MEANINGLESS_LINE.match(line) and not is_matrix)
 
 
-def read(output: str) -> dict[Place, Line]:
+def read(output: str, ignore_dtypes: bool = False) -> dict[Place, Line]:
     lines: dict[Place, Line] = {}
     occurrences: Counter[str] = Counter()
     frame_indent = None
@@ -118,6 +123,7 @@ def read(output: str) -> dict[Place, Line]:
         for pattern in _MEANINGLESS:
             text = pattern.sub(" ", text)
         shape = re.sub(r"\s+|[━─│┃═=-]{2,}", "", _NUMBER.sub("#", text))
+        shape = _DTYPE.sub("", shape) if ignore_dtypes else shape
         if re.search(r"[\w#]", shape):
             lines[shape, occurrences[shape]] = Line(
                 " ".join(text.split()).strip("- "), tuple(_NUMBER.findall(text))
@@ -128,7 +134,15 @@ def read(output: str) -> dict[Place, Line]:
 
 def difference(good_runs: Sequence[str], bad_runs: Sequence[str]) -> Difference | None:
     """Only what is the same in all runs of an end counts. NaN first, then text, then values."""
-    good, bad = ([read(run) for run in runs] for runs in (good_runs, bad_runs))
+    # An array whose values changed may print another dtype too, and the values matter more.
+    for ignore_dtypes in (True, False):
+        good, bad = ([read(run, ignore_dtypes) for run in runs] for runs in (good_runs, bad_runs))
+        if found := _difference(good, bad):
+            return replace(found, ignores_dtypes=ignore_dtypes)
+    return None
+
+
+def _difference(good: list[dict[Place, Line]], bad: list[dict[Place, Line]]) -> Difference | None:
     values = []
     for place in (place for place in good[0] if all(place in run for run in good + bad)):
         for column in range(min(len(run[place].numbers) for run in good + bad)):

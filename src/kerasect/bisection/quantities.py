@@ -104,7 +104,7 @@ def of_difference(found: printed.Difference, store: Store) -> Quantity:
     """The printed number that is steady at each end, and differs between them."""
 
     def read(record: Record) -> float | None:
-        line = printed.read(store.output(record)).get(found.place)
+        line = found.lines(store.output(record)).get(found.place)
         number = line.numbers[found.column] if line and record.outcome == "pass" else "nan"
         return float(number) if printed.is_finite(number) else None
 
