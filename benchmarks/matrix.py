@@ -25,7 +25,7 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         variables = {"RELEASES": RELEASES, "PROBES": PROBES, "TENSORFLOW": TENSORFLOW}
         return timed(*nox, "--envdir", folder / "nox", *options, folder=ROOT, **variables)[0]
 
-    def ours(*options: str, releases: str = RELEASES) -> tuple[float, str]:
+    def ours(*options: str, releases: str = RELEASES, replicas: str = "2") -> tuple[float, str]:
         probes = ",".join(f"{name}:main" for name in PROBES.split(","))
         words = (
             "--keras",
@@ -35,10 +35,15 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
             "--probe",
             probes,
             "--replicas",
-            2,
+            replicas,
         )
         places = {"KERASECT_CACHE": folder / "cache", "KERASECT_RESULTS": folder / "results"}
         return kerasect("run", "--json", "--devices", "logical-cpu", *words, *options, **places)
+
+    def warm_run(replicas: str) -> tuple[float, float]:
+        """Its time, and the least in which the cores could do the probes' own work."""
+        seconds, output = ours("--again", replicas=replicas)
+        return seconds, sum(json.loads(line)["cpu_seconds"] for line in output.splitlines()) / CORES
 
     samples = []
     for _ in range(arguments.repeats):
@@ -46,10 +51,10 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
             shutil.rmtree(folder / name, ignore_errors=True)
         cold = peer(), ours()[0]
         reused = peer("-R")
-        seconds, output = ours("--again")
-        cpu = sum(json.loads(line)["cpu_seconds"] for line in output.splitlines())
-        samples.append((*cold, reused, seconds, cpu / CORES, ours()[0]))
-    peer_cold, cold_seconds, peer_warm, warm, floor, known = map(median, zip(*samples, strict=True))
+        samples.append((*cold, reused, *warm_run("2"), ours()[0], *warm_run("2,4")))
+    peer_cold, cold_seconds, peer_warm, warm, floor, known, both, both_floor = map(
+        median, zip(*samples, strict=True)
+    )
     yield (
         "6 releases x 5 probes, no environments",
         "nox with uv, `-j 2`",
@@ -61,6 +66,12 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         "the same",
         "the probes' CPU time over the cores",
         f"{warm / floor:.2f} times that ({floor:.1f} s)",
+        "1.2 at most",
+    )
+    yield (
+        "the same at 2 and 4 replicas",
+        "the probes' CPU time over the cores",
+        f"{both / both_floor:.2f} times that ({both_floor:.1f} s)",
         "1.2 at most",
     )
     yield "a run with everything known", "", f"{known:.2f} s", "2 s"
