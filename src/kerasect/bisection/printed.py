@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -61,7 +61,8 @@ class Difference:
     ignores_dtypes: bool = False
 
     def lines(self, output: str) -> dict[Place, Line]:
-        return read(output, self.ignores_dtypes)
+        lines = read(output)
+        return _without_dtypes(lines) if self.ignores_dtypes else lines
 
     def side(self, output: str) -> tuple[Literal["good", "bad", "other"], str]:
         """`good`, `bad` or `other`, and for `other` a name for what it printed."""
@@ -108,9 +109,8 @@ def is_meaningless(line: str) -> bool:
     return bool(_MEANINGLESS_LINE.match(line) and not is_matrix)
 
 
-def read(output: str, ignore_dtypes: bool = False) -> dict[Place, Line]:
-    lines: dict[Place, Line] = {}
-    occurrences: Counter[str] = Counter()
+def read(output: str) -> dict[Place, Line]:
+    shaped = []
     frame_indent = None
     for written in printable(output).split("\n"):
         text = written.strip()[:2000]
@@ -123,23 +123,32 @@ def read(output: str, ignore_dtypes: bool = False) -> dict[Place, Line]:
         for pattern in _MEANINGLESS:
             text = pattern.sub(" ", text)
         shape = re.sub(r"\s+|[━─│┃═=-]{2,}", "", _NUMBER.sub("#", text))
-        shape = _DTYPE.sub("", shape) if ignore_dtypes else shape
+        line = Line(" ".join(text.split()).strip("- "), tuple(_NUMBER.findall(text)))
+        shaped.append((shape, line))
+    return _placed(shaped)
+
+
+def _without_dtypes(lines: dict[Place, Line]) -> dict[Place, Line]:
+    return _placed((_DTYPE.sub("", shape), line) for (shape, _), line in lines.items())
+
+
+def _placed(shaped: Iterable[tuple[str, Line]]) -> dict[Place, Line]:
+    lines: dict[Place, Line] = {}
+    occurrences: Counter[str] = Counter()
+    for shape, line in shaped:
         if re.search(r"[\w#]", shape):
-            lines[shape, occurrences[shape]] = Line(
-                " ".join(text.split()).strip("- "), tuple(_NUMBER.findall(text))
-            )
+            lines[shape, occurrences[shape]] = line
             occurrences[shape] += 1
     return lines
 
 
 def difference(good_runs: Sequence[str], bad_runs: Sequence[str]) -> Difference | None:
     """Only what is the same in all runs of an end counts. NaN first, then text, then values."""
+    good, bad = ([read(run) for run in runs] for runs in (good_runs, bad_runs))
     # An array whose values changed may print another dtype too, and the values matter more.
-    for ignore_dtypes in (True, False):
-        good, bad = ([read(run, ignore_dtypes) for run in runs] for runs in (good_runs, bad_runs))
-        if found := _difference(good, bad):
-            return replace(found, ignores_dtypes=ignore_dtypes)
-    return None
+    if found := _difference([*map(_without_dtypes, good)], [*map(_without_dtypes, bad)]):
+        return replace(found, ignores_dtypes=True)
+    return _difference(good, bad)
 
 
 def _difference(good: list[dict[Place, Line]], bad: list[dict[Place, Line]]) -> Difference | None:
