@@ -19,7 +19,7 @@ from kerasect.model.answers import OnProgress, Progress
 from kerasect.model.combination import Source, project_of
 from kerasect.model.outcomes import BACKEND_TITLES, BackendName
 from kerasect.model.probe import Installs, Probe, Suite
-from kerasect.scripts import about, backend_choice, discovery, load
+from kerasect.scripts import about, assembly, backend_choice, discovery, load
 from kerasect.scripts.local_files import LocalFiles, absolute_paths
 
 _CONFIGURATION = (
@@ -67,12 +67,12 @@ def of(
     named = [Path(place).expanduser().resolve() for place in options.data]
     inside = [place for place in named if place.is_relative_to(root) and place.exists()]
     files = project_files.read(root, inside)
-    data = load.named_data(tuple(str(place) for place in named if place not in inside))
+    data = assembly.named_data(tuple(str(place) for place in named if place not in inside))
     nearby = LocalFiles(None)
     for name, content in files.items():
         if name.endswith(".py"):
             nearby.add_code(name, content)
-    env = load.inherited(nearby.strings) | options.env
+    env = assembly.inherited(nearby.strings) | options.env
     backend = backend_of(found)
     requirements, installs = installs_of(found, backend or "tensorflow")
     local = [*_itself(found, files, progress), *installs.local]
