@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import backends, bisecting, harness, loaded, matrix, parity, upgrade
+from benchmarks.timing import CORES
 
 JOBS = {
     "matrix": matrix.rows,
@@ -30,7 +31,7 @@ parser.add_argument("--repeats", type=int, default=3)
 arguments = parser.parse_args()
 
 if hasattr(os, "sched_setaffinity"):  # The same two cores for kerasect and its peers.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: matrix.CORES])
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
 
 print("| job | beside | measured | target |\n|---|---|---|---|")
 for name in arguments.only or JOBS:

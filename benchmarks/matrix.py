@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import json
 import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import ROOT, TENSORFLOW, Row, kerasect, ratio, timed
+from benchmarks.timing import CORES, ROOT, TENSORFLOW, Row, cpu_floor, kerasect, ratio, timed
 from kerasect.folders import size_of
 
 RELEASES = "3.5.0,3.6.0,3.7.0,3.8.0,3.9.2,3.10.0"
 PROBES = "nan,evaluate,sync,addn,xla_amp"
-CORES = 2
+
+
+def _beside_floor(job: str, seconds: float, floor: float) -> Row:
+    measured = f"{seconds / floor:.2f} times that ({floor:.1f} s)"
+    return job, "the probes' CPU time over the cores", measured, "1.2 at most"
 
 
 def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
@@ -41,9 +44,8 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         return kerasect("run", "--json", "--devices", "logical-cpu", *words, *options, **places)
 
     def warm_run(replicas: str) -> tuple[float, float]:
-        """Its time, and the least in which the cores could do the probes' own work."""
         seconds, output = ours("--again", replicas=replicas)
-        return seconds, sum(json.loads(line)["cpu_seconds"] for line in output.splitlines()) / CORES
+        return seconds, cpu_floor(output)
 
     samples = []
     for _ in range(arguments.repeats):
@@ -62,18 +64,8 @@ def rows(folder: Path, arguments: argparse.Namespace) -> Iterator[Row]:
         "3 times",
     )
     yield ("the same, environments reused", "the same, with `-R`", ratio(peer_warm, warm), "")
-    yield (
-        "the same",
-        "the probes' CPU time over the cores",
-        f"{warm / floor:.2f} times that ({floor:.1f} s)",
-        "1.2 at most",
-    )
-    yield (
-        "the same at 2 and 4 replicas",
-        "the probes' CPU time over the cores",
-        f"{both / both_floor:.2f} times that ({both_floor:.1f} s)",
-        "1.2 at most",
-    )
+    yield _beside_floor("the same", warm, floor)
+    yield _beside_floor("the same at 2 and 4 replicas", both, both_floor)
     yield "a run with everything known", "", f"{known:.2f} s", "2 s"
 
     before = size_of(folder / "cache")

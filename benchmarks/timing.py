@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 TENSORFLOW = "2.18.0"
+CORES = 2
 Row = tuple[str, str, str, str]
 
 
@@ -30,6 +32,11 @@ def timed(*command: object, folder: Path = ROOT, **variables: object) -> tuple[f
 
 def kerasect(*words: object, **variables: object) -> tuple[float, str]:
     return timed(sys.executable, "-m", "kerasect", *words, folder=ROOT, **variables)
+
+
+def cpu_floor(output: str) -> float:
+    """The least time in which the cores could do the probes' own work, from `run --json`."""
+    return sum(json.loads(line)["cpu_seconds"] for line in output.splitlines()) / CORES
 
 
 def ratio(peer: float, ours: float) -> str:
