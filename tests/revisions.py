@@ -35,6 +35,10 @@ def fingerprints(root=ROOT):
     for path in root.glob("probes/*.py"):
         if path.stem != "probekit":
             texts[f"probes.{path.stem}"] = [path.read_text()]
+    for name in ("readings.py", "training/sketches.py"):
+        texts["probes.parity"] += [
+            path.read_text() for path in root.glob(f"src/kerasect/inside/{name}")
+        ]
     for path in sorted(root.glob("probes/parity_features/*.py")):
         shared = path.read_text()
         for node in ast.parse(shared).body if path.stem[0] != "_" else ():

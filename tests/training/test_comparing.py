@@ -3,18 +3,16 @@
 import array
 import math
 
-import msgspec
 import numpy as np
 import pytest
 
 from kerasect.inside.training.sketches import Sketch
-from kerasect.model.events import Reading, Snapshot
+from kerasect.model.events import Snapshot
 from kerasect.training.comparing import compare
 
 
 def reading(kind, values, name="kernel", **facts):
-    made = Sketch().add(np.asarray(values)).reading(kind, name, name=name, **facts)
-    return msgspec.convert(made, Reading)
+    return Sketch().add(np.asarray(values)).reading(kind, name, name=name, **facts)
 
 
 def step(*readings, shares=(4,), fit=1, obstacles=(), data=1.0):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import array
 import functools
 import operator
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from kerasect.inside.readings import Reading
 from kerasect.model.outcomes import DeviceKind, Outcome
 
 
@@ -177,29 +177,6 @@ class Absent(Event):
     """A file that git ignores in the project is not on the machine that runs its tests."""
 
     path: str
-
-
-ReadingKind = Literal[
-    "start", "input", "output", "gradient", "update", "statistics", "optimizer", "log", "prediction"
-]
-
-
-class Reading(msgspec.Struct, dict=True, omit_defaults=True):
-    """A sketch of one array, as `inside/training/sketches.py` makes it."""
-
-    kind: ReadingKind
-    key: str
-    """What it is matched by in another trace."""
-    count: int
-    numbers: bytes
-    name: str = ""
-    layer: str | None = None
-
-    def __post_init__(self) -> None:
-        # `size` is the array's norm, and `level` that of the weights under an update. `spread` is
-        # the largest difference between the replicas' copies.
-        numbers: list[float] = array.array("f", self.numbers).tolist()
-        self.size, self.level, self.spread, *self.sums = numbers
 
 
 class Snapshot(Event):

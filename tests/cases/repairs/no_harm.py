@@ -74,19 +74,16 @@ def readings(feature, scope, repaired):
     """Every value of one training by name, or the exception that it raised."""
     keras_repairs.only(*EVERY if repaired else ())
     try:
-        case, seen = parity.train(run, scope, feature)
+        case, seen, _ = parity.train(run, scope, feature)
     except Exception as problem:
         return problem
-    found = {f"{kind} {name}": np.float64(value) for kind in case.compared for name, value in seen[kind].items()}
-    trained = {f"trained {n}": np.float64(each.numpy()) for n, each in enumerate(case.model.trainable_weights)}
-    return {name: (value, case.tolerance) for name, value in (found | trained).items()}
+    seen["trained"] = parity.sketches.of_variables("weight", case.model.trainable_weights, lambda each: each.numpy(), lambda _: 0)
+    return {f"{what} {each.key}": (each, case.tolerance) for what in (*case.compared, "trained") for each in seen[what]}
 
 
 def agree(name, one, other):
-    if name not in other or one[name][0].shape != other[name][0].shape:
-        return False
     right, tolerance = one[name]
-    return np.abs(right - other[name][0]).max(initial=0) <= tolerance * (np.abs(right).max(initial=0) + 1e-3)
+    return name in other and np.isfinite(right.size) and parity.paired([right], [other[name][0]], tolerance=tolerance)[0].excess <= 1
 
 
 @functools.cache
@@ -113,7 +110,7 @@ def harm(feature, variant, has_batch_norm):
     repaired = readings(feature, strategy.scope, True)
     if isinstance(repaired, Exception):
         return [f"raises {repaired!r}"[:300]], 1
-    changed = [name for name in plain if np.isfinite(plain[name][0]).all() and not agree(name, plain, repaired)]
+    changed = [name for name in plain if np.isfinite(plain[name][0].size) and not agree(name, plain, repaired)]
     if not changed:
         return [], len(plain)
     one = readings(feature, run.plain_scope, False)
@@ -121,7 +118,7 @@ def harm(feature, variant, has_batch_norm):
     was_right = [name for name in changed if name in one and agree(name, one, plain) and not agree(name, one, repaired)]
     # Batch norm rightly trains other weights on two replicas than on one, so plain Keras is the truth.
     other_weights = [name for name in changed if has_batch_norm and name.startswith("trained")]
-    lost = [name for name in changed if name in repaired and not np.isfinite(repaired[name][0]).all()]
+    lost = [name for name in changed if name in repaired and not np.isfinite(repaired[name][0].size)]
     return was_right + other_weights + lost, len(plain)
 
 

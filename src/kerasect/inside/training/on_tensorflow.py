@@ -17,6 +17,16 @@ from .backend import Backend
 tf: Any = importlib.import_module("tensorflow")
 
 
+def spread(variable: Any) -> float:
+    """Return the largest difference between copies, unless they are added up only when read."""
+    held = variable if isinstance(variable, tf.Variable) else variable.value
+    held = getattr(held, "_variable", held)
+    if held.synchronization == tf.VariableSynchronization.ON_READ:
+        return 0
+    first, *others = getattr(held, "values", [held])
+    return max((float(tf.reduce_max(tf.abs(each - first))) for each in others), default=0)
+
+
 class Tensors:
     """Makes TensorFlow's tensors, whatever the backend of Keras is. See `Backend`."""
 
@@ -131,14 +141,7 @@ class TensorFlow(Tensors, Backend):
         with tf.init_scope():
             variable.assign(values)
 
-    def spread(self, variable: Any) -> float:
-        """Copies that are only added up when they are read may differ."""
-        held = variable if isinstance(variable, tf.Variable) else variable.value
-        held = getattr(held, "_variable", held)
-        if held.synchronization == tf.VariableSynchronization.ON_READ:
-            return 0
-        first, *others = getattr(held, "values", [held])
-        return max((float(tf.reduce_max(tf.abs(each - first))) for each in others), default=0)
+    spread = staticmethod(spread)
 
     def _without_xla(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         """XLA cannot span logical devices, or call back to Python."""

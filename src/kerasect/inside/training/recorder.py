@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import functools
 import importlib
@@ -11,18 +12,18 @@ import os
 import random
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from ..job import Job
 from ..patches import replace
-from . import lines
+from ..readings import Reading
+from . import lines, sketches
 from .backend import Backend, Seen
 from .draws import Draws
-from .sketches import Sketch
 from .steps import Flow
 from .weights import Weights
 
@@ -66,7 +67,7 @@ class Recorder:
         self._loops: dict[tuple[object, ...], _Call] = {}
         self._visits: Counter[tuple[object, ...]] = Counter()
         self._iterations: dict[int, int] = {}
-        self._starts: list[dict[str, Any]] = []
+        self._starts: list[Reading] = []
         self._fits = self._snapshots = self._idle = 0
 
     def install(self) -> None:
@@ -190,8 +191,8 @@ class Recorder:
             named = (
                 dict(enumerate(_leaves(result))) if predicts else self._named(result, call.model)
             )
-            values = {f"{call.what} {name}": value for name, value in named.items()}
-            self._tell(call, "result", _readings("prediction" if predicts else "log", values))
+            readings = sketches.of_values("prediction" if predicts else "log", named, call.what)
+            self._tell(call, "result", [*readings])
         self._stepped()
         if not call.is_recorded and not self._calls:
             self._wait(5 if call.what == "fit" else 1)
@@ -243,36 +244,24 @@ class Recorder:
     def _step(self, call: _Call, logs: Mapping[str, Any]) -> None:
         call.steps += 1
         self.backend.settle(call.model)
-        readings = [*_readings("log", logs), *self.weights.take_back()]
+        readings = [*sketches.of_values("log", logs), *self.weights.take_back()]
         if call.steps <= self.plan["steps"]:
             self._tell(call, "step", [*readings, *self._optimizer_readings()])
         else:
             self._take()
             self._wait(5)
 
-    def _optimizer_readings(self) -> Iterator[dict[str, Any]]:
+    def _optimizer_readings(self) -> Iterable[Reading]:
         """Only one Keras lays an optimizer's state out in one way."""
-        if self.plan["across"] != "replicas":
-            return
-        for place, optimizer in enumerate(self._flow.optimizers):
-            for number, variable in enumerate(optimizer.variables):
-                if getattr(variable, "_value", variable) is not None:
-                    yield (
-                        Sketch()
-                        .add(self.backend.read(variable))
-                        .reading(
-                            "optimizer",
-                            f"{place}.{number}",
-                            name=str(getattr(variable, "path", variable.name)),
-                            spread=self.backend.spread(variable),
-                        )
-                    )
+        optimizers = self._flow.optimizers if self.plan["across"] == "replicas" else []
+        state = [variable for each in optimizers for variable in sketches.variables_of(each)]
+        return sketches.of_variables("optimizer", state, self.backend.read, self.backend.spread)
 
-    def _take(self) -> tuple[list[dict[str, Any]], list[int]]:
+    def _take(self) -> tuple[list[Reading], list[int]]:
         self._flow.is_on = True
         return self._flow.take()
 
-    def _tell(self, call: _Call, moment: str, readings: Sequence[dict[str, Any]]) -> None:
+    def _tell(self, call: _Call, moment: str, readings: Sequence[Reading]) -> None:
         flow, shares = self._take()
         if not call.is_recorded and moment != "raised":
             return
@@ -289,7 +278,7 @@ class Recorder:
             step=call.steps,
             replicas=self.seen.replicas,
             shares=shares,
-            readings=[*self._starts, *flow, *readings],
+            readings=[_as_json(each) for each in (*self._starts, *flow, *readings)],
             layers=self._flow.layers,
             uses=sorted(self.seen.uses),
             neutralised=sorted(self.seen.neutralised),
@@ -328,12 +317,5 @@ def _leaves(value: Any) -> list[Any]:
     return [value]
 
 
-def _readings(kind: str, values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    readings = []
-    for name, value in values.items():
-        with contextlib.suppress(TypeError, ValueError):  # Not every output is a number.
-            array = np.asarray(
-                value.detach().cpu() if hasattr(value, "detach") else value, "float64"
-            )
-            readings.append(Sketch().add(array).reading(kind, name, name=name))
-    return readings
+def _as_json(reading: Reading) -> dict[str, Any]:
+    return {**asdict(reading), "numbers": base64.b64encode(reading.numbers).decode()}

@@ -6,12 +6,14 @@ apart as their sums are, so a change in any element shows. Up to 16 elements are
 
 from __future__ import annotations
 
-import base64
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-WIDTH = 16
+from ..readings import WIDTH, Reading, ReadingKind
+
 CHUNK = 2**18
 _RANDOM = np.random.RandomState(0)
 _SIGNS = _RANDOM.choice([-1.0, 1.0], CHUNK + 1000)
@@ -39,10 +41,47 @@ class Sketch:
         return self
 
     def reading(
-        self, kind: str, key: str, level: float = 0, spread: float = 0, **facts: Any
-    ) -> dict[str, Any]:
-        """The sketch as a `Reading` of model/events.py. `level` defaults to its own size."""
+        self,
+        kind: ReadingKind,
+        key: str,
+        level: float = 0,
+        spread: float = 0,
+        **names: Any,
+    ) -> Reading:
+        """Return the sketch as a reading. `level` defaults to its own size."""
         size = self.squares**0.5
-        numbers = [size, level or size, spread, *self._sums[: self.count]]
-        packed = base64.b64encode(np.array(numbers, "float32").tobytes()).decode()
-        return {"kind": kind, "key": key, "count": self.count, "numbers": packed, **facts}
+        numbers = np.array([size, level or size, spread, *self._sums[: self.count]], "float32")
+        return Reading(kind, key, self.count, numbers.tobytes(), **names)
+
+
+def of_values(kind: ReadingKind, values: Any, name: str = "") -> Iterator[Reading]:
+    """Yield a reading of a result, or of each one in nested dicts."""
+    if isinstance(values, Mapping):
+        for key, value in values.items():
+            yield from of_values(kind, value, f"{name} {key}".strip())
+    elif values is not None:
+        with contextlib.suppress(TypeError, ValueError):  # Not every output is a number.
+            on_host = values.detach().cpu().double() if hasattr(values, "detach") else values
+            array = np.asarray(on_host, "float64")
+            shape = "" if array.size == 1 else str(array.shape)
+            yield Sketch().add(array).reading(kind, name, name=name, shape=shape)
+
+
+def of_variables(
+    kind: ReadingKind,
+    variables: Iterable[Any],
+    read: Callable[[Any], Any],
+    spread: Callable[[Any], float],
+) -> Iterator[Reading]:
+    """Yield a reading of each variable, keyed by its place, as names differ between models."""
+    for place, variable in enumerate(variables):
+        if getattr(variable, "_value", variable) is not None:
+            name = str(getattr(variable, "path", variable.name))
+            sketch = Sketch().add(read(variable))
+            yield sketch.reading(kind, str(place), name=name, spread=spread(variable))
+
+
+def variables_of(optimizer: Any) -> list[Any]:
+    """Return an optimizer's state, which is a method in old Keras 2."""
+    found = optimizer.variables
+    return list(found() if callable(found) else found)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..patches import replace
+from ..readings import Reading, ReadingKind
 from . import lines
 from .sketches import Sketch
 
@@ -39,8 +40,8 @@ class Flow:
         self._made_at: dict[int, str] = {}
         self._keys: dict[int, str] = {}
         self._names: Counter[str] = Counter()
-        self._facts: dict[tuple[str, str], dict[str, Any]] = {}
-        self._parts: dict[tuple[str, str], list[tuple[int, Any]]] = defaultdict(list)
+        self._facts: dict[tuple[ReadingKind, str], dict[str, Any]] = {}
+        self._parts: dict[tuple[ReadingKind, str], list[tuple[int, Any]]] = defaultdict(list)
         self._shares: list[int] = []
 
     def install(self) -> None:
@@ -68,7 +69,7 @@ class Flow:
             for tensor in [*filter(backend.is_plain, tensors)][:1]:
                 backend.tap(tensor, lambda values: self._shares.append(len(values)))
 
-    def take(self) -> tuple[list[dict[str, Any]], list[int]]:
+    def take(self) -> tuple[list[Reading], list[int]]:
         """Return the readings since the last time, and the number of rows in each share."""
         readings = []
         for name, facts in self._facts.items():
@@ -82,7 +83,7 @@ class Flow:
         self._parts.clear()
         return readings, shares
 
-    def _watch_rows(self, tensor: Any, kind: str, key: str, **facts: Any) -> None:
+    def _watch_rows(self, tensor: Any, kind: ReadingKind, key: str, **facts: Any) -> None:
         def keep(values: Any) -> None:
             if self.is_on and values.ndim and len(values):
                 self._parts[kind, key].append((len(values), values.sum(0, "float64").ravel()))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..readings import Reading, ReadingKind
 from .backend import Backend
 from .sketches import CHUNK, Sketch
 
@@ -64,7 +65,7 @@ class Weights:
         for weight in self._known.values():
             weight.offset = None
 
-    def keep(self) -> list[dict[str, Any]]:
+    def keep(self) -> list[Reading]:
         """Store each weight that is not stored yet, and return the readings of those."""
         readings = []
         for weight, variable in self._alive():
@@ -82,7 +83,7 @@ class Weights:
             readings.append(Sketch().add(values).reading("start", weight.key, name=weight.name))
         return readings
 
-    def take_back(self) -> list[dict[str, Any]]:
+    def take_back(self) -> list[Reading]:
         """Return a reading of each stored weight's update, and undo the update."""
         readings = []
         for weight, variable in self._alive():
@@ -99,7 +100,7 @@ class Weights:
                 level += float(np.square(old[new != old], dtype="float64").sum())
             if update.squares or spread:
                 facts = {"name": weight.name, "layer": weight.layer, "level": level**0.5}
-                kind = "statistics" if "moving_" in weight.name else "update"
+                kind: ReadingKind = "statistics" if "moving_" in weight.name else "update"
                 readings.append(
                     update.reading(kind, weight.key, spread=spread, **facts),
                 )

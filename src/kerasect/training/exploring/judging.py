@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from kerasect.inside.readings import ReadingKind
 from kerasect.model.answers import Difference, DifferenceKind
 from kerasect.model.cell import Cell
-from kerasect.model.events import ReadingKind, Snapshot
+from kerasect.model.events import Snapshot
 from kerasect.model.outcomes import AuditStatus
 from kerasect.model.probe import AuditPlan, ScriptProbe
 from kerasect.running.measurer import Measurer
@@ -173,9 +174,5 @@ def _lost_by_reload(run: Run) -> list[Difference]:
 def _by_name(snapshot: Snapshot) -> Snapshot:
     """A loaded model's weights are new variables with the old names."""
     kinds = ("update", "statistics", "log")
-    readings = [
-        msgspec.structs.replace(each, key=each.name)
-        for each in snapshot.readings
-        if each.kind in kinds
-    ]
+    readings = [replace(each, key=each.name) for each in snapshot.readings if each.kind in kinds]
     return msgspec.structs.replace(snapshot, at="", readings=readings, shared_draws=[])
