@@ -73,6 +73,7 @@ def test_a_difference_is_placed_and_explained(real, script, words, fault, first)
         pytest.param("training/gate", "--keras 3.16.0 --against 3.10.0", marks=SLOW),
         pytest.param("replicas/ordinary", "--keras 3.16.0+repairs", marks=SLOW),
         pytest.param("training/mobilenet", "--keras 3.16.0+repairs", marks=SLOW),
+        pytest.param("training/tipped_relu", "--keras 3.16.0+repairs", marks=SLOW),
     ],
 )
 def test_the_same_training_raises_no_alarm(real, script, words):

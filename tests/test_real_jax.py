@@ -73,3 +73,13 @@ def test_saved_models(real):
     assert (refused["outcome"], "--unsafe" in refused["notes"][0]) == ("fail", True)
     real.write("rows.csv", "\ufeffa;b;label\r\n0,5;1;x\r\n")
     assert real(*words, "code.h5", "--unsafe", "--data", "rows.csv").record["outcome"] == "pass"
+
+
+def test_a_stateless_loop_is_audited(real):
+    (real.folder / "bent.patch").write_text(PATCH)
+    words = ("audit", CASES / "training/stateless_loop.py", "--json", "--keras", "3.16.0")
+    words += ("--devices", "logical-cpu", "--against", "3.16.0+bent.patch")
+    bent, same = (real(*words, "--", activation).json for activation in ("tanh", "relu"))
+    assert (same["status"], same["steps"]) == ("same", 5)
+    moved = {each["name"].partition("/")[2] for each in bent["differences"]}
+    assert (bent["differences"][0]["layer"], "norm/moving_mean" in moved) == ("hidden", True)

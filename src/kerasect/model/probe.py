@@ -99,7 +99,7 @@ class AuditPlan:
     supplies_replicas: bool = False
     """Whether it has no strategy, and gets one."""
     jitter: int = 0
-    """For a control run, the seed of the rounding errors that are added to its weights."""
+    """For a control run, the seed of the errors added to its weights. Its sign is theirs."""
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Comparison:
 def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str) -> Comparison:
     """Compare `seen` with `right`, which `on_right` names, as in "on one replica".
 
-    Each of `controls` is `right` again, with its weights moved by about one rounding error.
+    Each of `controls` is `right` again, with its weights moved by a few rounding errors.
     """
     result = Comparison()
     layers = {name: facts for each in (*right, *seen) for name, facts in each.layers.items()}

@@ -21,8 +21,9 @@ from kerasect.running.measurer import Measurer
 from kerasect.text import clip
 from kerasect.training.comparing import Comparison, compare
 
-_TRAINS = re.compile(r"\.(fit|train_on_batch|apply_gradients)\(|optimizer\.apply\(")
-_MOST_CONTROLS = 3
+_TRAINS = re.compile(r"\.(fit|train_on_batch|apply_gradients)\(|optimizer\.(stateless_)?apply\(")
+_JITTERS = (1, -1, 2, -2)
+"""The control runs. They come in pairs that move the weights in opposite directions."""
 _BEYOND_DOUBT = 10
 """A difference of this many allowances needs no second measurement of the noise."""
 
@@ -120,7 +121,7 @@ class Reference:
     def measure_noise(self) -> None:
         """Make all control runs now, after which `judge` runs nothing."""
         self._may_run = False
-        self._add_controls(_MOST_CONTROLS - len(self._controls))
+        self._add_controls(len(_JITTERS))
 
     def _beyond_noise(self, other: Run) -> Comparison:
         while True:
@@ -129,16 +130,16 @@ class Reference:
             if (
                 not found.excess
                 or is_clear
-                or len(self._controls) == _MOST_CONTROLS
+                or len(self._controls) == len(_JITTERS)
                 or not self._may_run
             ):
                 return found
-            self._add_controls(1)
+            self._add_controls(2)
 
     def _add_controls(self, count: int) -> None:
-        probe, first = self._cell.probe, len(self._controls) + 1
+        probe, jitters = self._cell.probe, _JITTERS[len(self._controls) :][:count]
         assert probe.audit
-        plans = [replace(probe.audit, jitter=seed) for seed in range(first, first + count)]
+        plans = [replace(probe.audit, jitter=jitter) for jitter in jitters]
         cells = [replace(self._cell, probe=recorded(probe, plan)) for plan in plans]
         self._controls += [run.trace for run in measure(self._measurer, cells)]
 

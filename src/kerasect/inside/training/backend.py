@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -113,11 +114,17 @@ class Backend:
         """Whether no function of a step is running or being traced."""
         return not self._seen.in_step
 
+    @contextlib.contextmanager
+    def in_step(self) -> Iterator[None]:
+        """Mark the code that computes or traces a step."""
+        self._seen.in_step += 1
+        try:
+            yield
+        finally:
+            self._seen.in_step -= 1
+
     def _step(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         if not self._seen.in_step:
             self._recorder.note_batch([self._keras.tree.flatten(arguments[-1:])])
-        self._seen.in_step += 1
-        try:
+        with self.in_step():
             return original(*arguments, **keywords)
-        finally:
-            self._seen.in_step -= 1

@@ -168,11 +168,8 @@ class TensorFlow(Tensors, Backend):
             self._recorder.note_batch(list(zip(*shares)))
             self._graph = tf.compat.v1.get_default_graph()
             self._seen.replicas = strategy.extended._num_replicas_in_sync
-            self._seen.in_step += 1
-            try:
+            with self.in_step():
                 return original(strategy, fn, args, **more)
-            finally:
-                self._seen.in_step -= 1
 
         self._recorder.keep_weights()
         return self._outermost(step)

@@ -17,7 +17,9 @@ from .sketches import CHUNK, Sketch
 
 # Enough to move a value to one of its next few neighbours, in the type that a layer computes in.
 _ROUNDING = {"float16": 1e-3, "bfloat16": 8e-3}
-_USUAL_ROUNDING = 5e-7
+# In float32 it is well above what replicas round differently. So if they send a ReLU to its other
+# side, which moves a gradient by far more than rounding, one of two opposite control runs does too.
+_USUAL_ROUNDING = 4e-6
 
 
 @dataclass
@@ -38,7 +40,8 @@ class Weights:
 
     def __init__(self, backend: Backend, jitter: int) -> None:
         self._backend = backend
-        self._jitter = np.random.default_rng(jitter) if jitter else None
+        self._jitter = np.random.default_rng(abs(jitter)) if jitter else None
+        self._sign = -1 if jitter < 0 else 1
         self._known: dict[int, _Weight] = {}
         self._shapes: Counter[str] = Counter()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 It lasts as long as the process.
@@ -75,13 +78,20 @@ class Weights:
             if not values.size:  # One that is made in a graph gets its values after the tracing.
                 continue
             if self._jitter:
-                noise = self._jitter.standard_normal(values.shape, "float32")
-                values = (values + values * weight.rounding * noise).astype(values.dtype)
+                values = self.jittered(variable, values)
                 self._backend.write(variable, values)
             weight.offset = self._file.seek(0, 2)
             self._file.write(np.ascontiguousarray(values).ravel().view("uint8").data)
             readings.append(Sketch().add(values).reading("start", weight.key, name=weight.name))
         return readings
+
+    def jittered(self, variable: Any, values: Any) -> Any:
+        """Return a variable's values, which a control run moves by a small error."""
+        if not self._jitter:
+            return values
+        self.follow(variable)
+        noise = self._sign * self._jitter.standard_normal(values.shape, "float32")
+        return (values + values * self._known[id(variable)].rounding * noise).astype(values.dtype)
 
     def take_back(self) -> list[Reading]:
         """Return a reading of each stored weight's update, and undo the update."""
