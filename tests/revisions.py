@@ -11,12 +11,15 @@ CONFIRMED = ROOT / "tests" / "confirmed.json"
 CODE = {
     "probekit": ["probes/probekit.py"],
     "measuring": [
-        "src/kerasect/inside/**/*.py",
+        "src/kerasect/inside/*.py",
+        "src/kerasect/inside/[!t]*/*.py",
+        "src/kerasect/inside/testing/*.py",
         "src/kerasect/running/**/*.py",
         "src/kerasect/results/signature.py",
         "src/kerasect/model/probe.py",
         "src/kerasect/backends/*.py",
     ],
+    "recording": ["src/kerasect/inside/readings.py", "src/kerasect/inside/training/*.py"],
     "resolving": [
         "src/kerasect/environments/resolve.py",
         "src/kerasect/environments/solver.py",

@@ -15,7 +15,7 @@ def _declared() -> dict[str, Any]:
     return tomllib.loads((places.shipped("probes") / "revisions.toml").read_text("utf-8"))
 
 
-def of_code(part: Literal["probekit", "measuring", "resolving"]) -> int:
+def of_code(part: Literal["probekit", "measuring", "resolving", "recording"]) -> int:
     """The revision of a part of kerasect that can change a result."""
     return int(_declared()["code"][part])
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import msgspec
 
-from kerasect import places
+from kerasect import revisions
 from kerasect.advice import causes
 from kerasect.api import session, sides, stores
 from kerasect.api.requests import ExploreRequest
@@ -85,11 +85,9 @@ def judge_for(request: ExploreRequest, replicas: int, opened: Session) -> Judge:
 
 
 def _survey_probe() -> ScriptProbe:
-    """It names a hash of the survey's code, so that a stored survey is made anew after a change."""
-    version = digest((places.PACKAGE / "inside" / "training" / "survey.py").read_text("utf-8"))
-    script = (
-        f"from _kerasect.training import survey\n\nsurvey.main({INPUTS}, {LABELS})  # {version}"
-    )
+    """It names the revision, so that a stored survey is made anew when that is raised."""
+    call = f"survey.main({INPUTS}, {LABELS})  # {revisions.of_code('recording')}"
+    script = f"from _kerasect.training import survey\n\n{call}"
     return ScriptProbe(name="survey", script="s.py", code={"s.py": script.encode()}, shipped=True)
 
 

@@ -100,6 +100,8 @@ class AuditPlan:
     """Whether it has no strategy, and gets one."""
     jitter: int = 0
     """For a control run, the seed of the errors added to its weights. Its sign is theirs."""
+    revision: int = field(default_factory=lambda: revisions.of_code("recording"))
+    """A stored trace can be compared only with one that the same recorder made."""
 
 
 @dataclass(frozen=True)
