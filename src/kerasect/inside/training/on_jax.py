@@ -96,6 +96,9 @@ class Jax(Backend):
     def _stateless_apply(self, original: Any, optimizer: Any, *given: Any, **named: Any) -> Any:
         if self._seen.in_step:
             return original(optimizer, *given, **named)
+        # One that no layer has made is new here, and has no values of its own inside the call.
+        for variable in optimizer._trainable_variables:
+            self._recorder.weights.follow(variable)
         self._recorder.keep_weights()
         with self.in_step():
             weights, state = original(optimizer, *given, **named)
