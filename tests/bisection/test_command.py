@@ -32,7 +32,7 @@ def test_with_no_ends_it_tells_the_whole_story(user, repo):
         {repo.commits["backport"]: "backport"},
     )
     assert result["held"]["python"]
-    assert "Forced" in result["notes"][0]
+    assert "ask for other versions" in result["notes"][0]
     assert "&lt;b>value" in result["comment"]
     assert bisect(user, asserts("value"))["runs"] == 0
 

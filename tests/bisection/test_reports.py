@@ -94,6 +94,20 @@ def test_without_ends_no_printed_value_is_assumed_to_be_right(user):
     assert [each["verb"] for each in result["changes"]] == ["changed"]
     assert "changed what it prints" in result["comment"]
     assert "may be about something else" in result["comment"]
+    assert (result["status"], result["next"]) == ("inconclusive", None)
+
+
+@pytest.mark.thorough
+def test_a_closing_value_is_followed_and_a_silent_script_proves_nothing(user, repo):
+    result = bisect(user, "```\nkeras.merged()\n```\nIt should be 1.", name="p.md").json
+    assert (result["status"], result["changes"][0]["commit"]) == (
+        "found",
+        repo.commits["on the side"],
+    )
+    silent = bisect(user, "import keras\nkeras.merged()").json
+    assert (silent["status"], "prints nothing" in silent["notes"][0]) == ("no-change", True)
+    steady = bisect(user, "import keras\nprint(())").json
+    assert (steady["status"], steady["notes"][0].endswith("\n  ()")) == ("no-change", True)
 
 
 @pytest.mark.thorough

@@ -113,13 +113,14 @@ def _conclude(target: Target, inquiry: Inquiry, changes: list[DraftChange]) -> D
     _choose_verbs(target, inquiry, changes)
     for change in changes:
         if not inquiry.ends and reported.is_unmentioned(target, change):
-            change.notes.append("The report does not show this, so it may be about something else.")
+            change.status = "inconclusive"
+            change.notes.append("The report has neither output, so it may be about something else.")
         if inquiry.question.hunks and not change.hunks:
             hunks.reduce(target, change)
     if forced := [str(point) for point in measured if target.records[point][0].forced]:
         few = ", ".join(forced)
         named = few if len(forced) <= 3 else f"{len(forced)} versions, {forced[0]} to {forced[-1]}"
-        notes.append(f"Forced, against the packages' metadata: {named}.")
+        notes.append(f"Installed beside packages that ask for other versions: {named}.")
     if seen.disagreed:
         notes.append("The probe is flaky: runs of one version disagreed.")
     if changes:

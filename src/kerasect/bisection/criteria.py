@@ -78,8 +78,9 @@ class ByPrintedOutput:
         side, other = self.difference.side(self.store.output(record))
         text = f"prints {other or self.describe(record)}"
         if side == "good":
-            return State("pass", text=text)
-        return State("fail", printed.name(other or self.difference.bad), check=True, text=text)
+            return State("pass", text=text, only_prints=True)
+        name = printed.name(other or self.difference.bad)
+        return State("fail", name, check=True, text=text, only_prints=True)
 
     def unlabelled(self, record: Record) -> State:
         """Return a run's state where nobody has said which side is the good one.

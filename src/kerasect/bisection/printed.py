@@ -131,7 +131,7 @@ def _placed(shaped: Iterable[tuple[str, Line]]) -> Lines:
     lines: Lines = {}
     occurrences: Counter[str] = Counter()
     for shape, line in shaped:
-        if re.search(r"[\w#]", shape):
+        if re.search(r"[\w#]|^(\(\)|\[\])$", shape):
             lines[shape, occurrences[shape]] = line
             occurrences[shape] += 1
     return lines

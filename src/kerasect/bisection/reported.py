@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 
 from kerasect.bisection.criteria import ByPrintedOutput
@@ -45,13 +46,12 @@ def mismatch(target: Target, points: Sequence[Point]) -> str | None:
 
 
 def is_unmentioned(target: Target, change: DraftChange) -> bool:
-    """Whether the script came in a report that has nothing of what it gives on either side."""
+    """Whether only the script's output changes, and its report has that of neither side."""
     report, criterion = target.cell.probe.report, target.criterion
-    if not report or errors(target) or "assert" in target.cell.probe.text:
+    if not (report and isinstance(criterion, ByPrintedOutput)):
         return False
-    runs = change.evidence
-    if isinstance(criterion, ByPrintedOutput) and all(run.outcome == "pass" for run in runs):
-        texts = list(map(criterion.describe, runs))
-    else:
-        texts = [run.reason.partition(": ")[2][:40] for run in runs]
-    return not any(text and text in report for text in texts)
+    if any(run.outcome != "pass" for run in change.evidence):
+        return False
+    if criterion.difference.kind == "finite":
+        return not re.search(r"(?i)\b(nan|inf)", report)
+    return not any(criterion.describe(run) in report for run in change.evidence)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 
-from kerasect.bisection import narrowing, reported
+from kerasect.bisection import narrowing, printed, reported
 from kerasect.bisection.criteria import lacks_the_feature
 from kerasect.bisection.draft import DraftChange
 from kerasect.bisection.inquiry import Inquiry
@@ -49,16 +49,25 @@ def all_changes(target: Target, inquiry: Inquiry) -> list[DraftChange]:
     if untestable := ", ".join(str(point) for point in line if point not in tested):
         target.notes.append(f"Could not be tested: {untestable}.")
     if tested and not placed:
-        target.notes.insert(0, _sameness(target, tested[0]))
+        _explain_sameness(target, tested)
     return inquiry.found
 
 
-def _sameness(target: Target, point: Point) -> str:
+def _explain_sameness(target: Target, tested: list[Point]) -> None:
     """A script that checks nothing may well print a wrong value on every version."""
-    state = target.seen.state(point)
-    if not state.passed or target.cell.probe.has_rule or "assert" in target.cell.probe.text:
-        return f"Every version gives {clip(str(state), 200)}."
-    return "Every version exits 0 and prints the same. If that is wrong, it has always been so."
+    probe, state = target.cell.probe, target.seen.state(tested[0])
+    lines = [*printed.read(target.store.output(target.record(tested[-1]))).values()]
+    if state.passed and (said := reported.mismatch(target, tested)):
+        target.notes[:] = [note for note in target.notes if note != said]
+    elif not state.passed or probe.has_rule or "assert" in probe.text:
+        said = f"Every version gives {clip(str(state), 200)}."
+    elif lines:
+        said = f"Every version from {tested[0]} on exits 0 and prints the same, which ends with:"
+        said += "".join(f"\n  {clip(line.text, 110)}" for line in lines[-3:])
+    else:
+        said = "Every version exits 0, but the script prints nothing to compare."
+        said += "\nIf a value is wrong, print it or assert what it should be."
+    target.notes.insert(0, said)
 
 
 def _nothing_to_search(target: Target, line: list[Point]) -> str | None:

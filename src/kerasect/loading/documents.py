@@ -22,6 +22,10 @@ _OUTPUT = re.compile(
 )
 _IMPORTS = re.compile(r"(?m)^(>>>\s)?(import\s\w|from\s[\w.]+\simport)")
 _SURELY_CODE = re.compile(rf"{_IMPORTS.pattern}|\A\s*(>>>|In \[\d*\]:|![a-z])")
+_ABOUT_NO_VALUE = re.compile(
+    r"print\b|displayhook|assert|\.(fit|evaluate|summary)\("
+    r"|(load_\w+|save\w*|compile|build)\(.*\s*\Z"
+)
 
 
 class NothingToRun(BadInput):
@@ -107,6 +111,8 @@ def _add_markdown(script: Script, text: str) -> None:
     _add_blocks(script, markdown.marked(text))
     if not script.source.strip():
         _add_blocks(script, markdown.unmarked(text))
+    if script.source.strip() and not (_ABOUT_NO_VALUE.search(script.source) or "Error" in text):
+        script.show_last()  # It was written in a notebook, and is about its closing value.
     if re.search(r"(?m)^\s*(import|from) keras_core\b", script.source):
         script.parts = [re.sub(r"\bkeras_core\b", "keras", script.source)]
         script.remarks.append("keras_core is the old name of Keras 3, so keras is used instead.")

@@ -77,7 +77,7 @@ class Script:
         self.parts.append(python)
 
     def show_last(self) -> None:
-        """Print the last block's closing expression, since the next block shows its result."""
+        """Print the last block's closing expression."""
         self.parts[-1] = syntax.showing(self.parts[-1], every=False)
 
     def shell(self, line: str, captured: bool = False, cell: bool = False) -> str:

@@ -144,6 +144,7 @@ def of_exception(raised: Raised, cell: Cell) -> Judgement:
         return lacking(absent.message, raised.traceback)
     wanted = absent.message if absent else None
     gist = signature.core_line(raised.message).removeprefix(f"{raised.type}: ")
+    gist = re.sub(r"^\{\{function_node [^}]*\}\} ", "", gist)  # It would fill a shortened line.
     return Judgement(
         "fail",
         signature.of_exception(raised.type, raised.message, raised.line or ""),

@@ -25,6 +25,8 @@ class State:
     """The script's line numbers at which it raised, outermost first."""
     text: str | None = field(default=None, compare=False)
     """The signature for people, with its real values."""
+    only_prints: bool = field(default=False, compare=False)
+    """Whether the script exits 0, so that the outcome only says which end it prints like."""
 
     @property
     def passed(self) -> bool:
@@ -43,6 +45,8 @@ class State:
 
     def __str__(self) -> str:
         reason = self.text or self.signature
+        if self.only_prints:
+            return str(reason)
         return f"{self.outcome} ({reason})" if reason else self.outcome
 
 

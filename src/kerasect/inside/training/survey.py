@@ -276,7 +276,7 @@ def _try_on_labels(judge: Any, labels: dict[str, str]) -> dict[str, Any]:
     """Which labels a loss or a metric takes."""
     predictions = np.full((_ROWS, 3), 0.25, "float32")
     kind = "classes" if "Sparse" in type(judge).__name__ else "one-hot"
-    if np.ndim(judge(_evaluate(labels[kind]), predictions)) > 1:
+    if np.ndim(judge(_evaluate(labels[kind]), predictions, sample_weight=None)) > 1:
         raise ValueError("its result is a table")
     return {"labels": kind}
 
