@@ -23,6 +23,7 @@ def audit(real, script, words):
     [
         ("training/sweep", "--keras 3.16.0", "clipping", {"fit": 2}),
         pytest.param("training/two_fits", "--keras 3.16.0", "clipping", {"fit": 2}, marks=SLOW),
+        ("training/positions", "--keras 3.16.0+repairs", "repeated-indices", {"layer": "places"}),
         ("replicas/accumulated_step", "--keras 3.16.0", "accumulation", {"kind": "raises"}),
         pytest.param(
             "training/large_tables", "--keras 3.16.0", "clipping", {"step": 1}, marks=SLOW

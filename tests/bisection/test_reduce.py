@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pytest
 
+from kerasect.backends import BACKENDS
 from kerasect.bisection.reducing import data, edits, writing
 from kerasect.bisection.reducing.statements import Statements
 from kerasect.model.probe import Invocation
@@ -49,9 +50,32 @@ def test_a_script_shrinks_to_its_fault_and_only_its_own_output_is_replaced(user)
     out = user.folder / answer["script"]
     assert code_of(out) == "import keras\nassert 2 not in [keras.value()], 'wrong value'"
     assert answer["ends"] == {"3.6.0": "it passes", "3.7.0": "AssertionError: wrong value"}
-    out.write_text("mine")
+    assert user("reduce", script, *ENDS).code == 0
+    out.write_text(edited := out.read_text() + "# mine\n")
     refused = user("reduce", script, *ENDS)
-    assert (refused.code, out.read_text()) == (2, "mine")
+    assert (refused.code, out.read_text()) == (2, edited)
+
+
+def test_the_result_tells_of_its_own_values_and_holds_no_private_one(user):
+    user.write("secret.txt", "Zelda")
+    script = """
+        import keras
+        name = open("secret.txt").read()
+        assert keras.value() == 1, f"bad for {name}"
+    """
+    answer = user("reduce", user.write("s.py", script), *ENDS, "--json").json
+    assert (answer["needs"], "Zelda" in (user.folder / answer["script"]).read_text()) == ([], False)
+    script = "import keras\nprint(keras.value() * 1.5 + 0.25)"
+    user("reduce", user.write("p.py", script), *ENDS)
+    head = (user.folder / "p_reduced.py").read_text()
+    assert ("0.25" in head, "1.75" in head, "On 3.6.0: prints 1" in head) == (False, False, True)
+
+
+def test_a_script_that_needs_replicas_gets_the_lines_that_make_them():
+    source = "import os\nos.environ['A'] = '1'\nimport keras\nf()"
+    lines = writing.with_devices(source, BACKENDS["tensorflow"], 3).splitlines()
+    assert (lines[3], lines[5][-3:], lines[-1]) == ("import tensorflow as tf", "* 3", "f()")
+    assert "device_count=3" in writing.with_devices(source, BACKENDS["jax"], 3).splitlines()[2]
 
 
 def test_with_one_end_an_assertion_keeps_what_makes_its_values(user):
@@ -117,6 +141,7 @@ def test_a_statement_brings_the_first_definition_of_what_it_uses():
             "b = 2\na = 1\nc(b)\ny = a",
         ),
         (edits.inlined, "import a\nb = a\na = b\nf(a)", "import a\nb = b\nf(b)"),
+        (edits.less_nesting, "y = L()(a, b)\nz = L()([c, d])", "y = a\nz = c"),
         (edits.less_nesting, "with a:\n    x = L(3)(x) / 2", "x = x"),
         (
             edits.inlined,

@@ -29,13 +29,19 @@ def on_replicas(
     needs = {*catalogue().needs_named(uses), *source.needs_in(code), "short-batch"}
     table = FaultTable(evidence.gather(known, record.devices, record.backend))
     seen = [f"{each.kind} {each.name} {each.several}" for each in differences]
+    beyond_state = [each for each in differences if each.kind not in ("optimizer", "draws")]
+    moved = [f"{each.kind} {each.layer_class}" for each in beyond_state or differences]
     faults = []
     for name, fault in catalogue().on(record.backend).items():
         finding = table.of_release(record.release).of_fault(fault)
         measured = bool(finding and finding.presence != "lacks")
         # A fault that needs no feature fits any script, so it is named only where it was measured.
         possible = fault.need in needs and (measured or not finding) if fault.need else measured
-        if possible and not fault.one_device and any(re.search(fault.shows, each) for each in seen):
+        if fault.one_device:
+            fits = fault.grows_with_replicas and all(re.search(fault.shows, each) for each in moved)
+        else:
+            fits = any(re.search(fault.shows, each) for each in seen)
+        if possible and fits:
             probe, _, variant = fault.probes[0].partition(":")
             faults.append(
                 {

@@ -69,6 +69,8 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
     """Whether a fault that is not silent waits for ever, where the others raise."""
     one_device: bool = False
     """Whether it needs no replicas. It is then looked for on every backend."""
+    grows_with_replicas: bool = False
+    """For such a fault, whether it can also make several replicas differ from one."""
     patch: str = ""
     """A patch against Keras that mends it, by its path in kerasect's repository."""
     way_round: str = ""

@@ -9,11 +9,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from kerasect import places
 from kerasect.api import bisect, session
 from kerasect.api.probes import Loader
 from kerasect.api.requests import ReduceRequest
+from kerasect.backends import BACKENDS
 from kerasect.bisection import criteria, fixed_versions
-from kerasect.bisection.reducing import writing
+from kerasect.bisection.reducing import edits, writing
 from kerasect.bisection.reducing.goal import End, Goal
 from kerasect.bisection.reducing.reducer import Reducer
 from kerasect.bisection.target import Target
@@ -22,9 +24,9 @@ from kerasect.model.answers import OnProgress, Progress, Reduction
 from kerasect.model.outcomes import FAILURES
 from kerasect.model.point import Point
 from kerasect.model.probe import Invocation, ModelProbe, ScriptProbe
-from kerasect.text import clip, counted, write_whole
+from kerasect.search.observations import State
+from kerasect.text import clip, counted, digest, write_whole
 
-_MARK = "Reduced by kerasect."
 _RUNS, _FLAKY_RUNS = 2, 12
 _KERAS_WIDTH = 80
 
@@ -37,12 +39,18 @@ def reduce(request: ReduceRequest, progress: OnProgress) -> Reduction:
         hint = "Name one script, notebook or report, and leave out --prepare."
         raise BadInput(f"{request.probe} cannot be reduced.", hint)
     out = _output_file(request, probe)
-    goal, seconds = _goal(request, probe.as_kind(ScriptProbe), variant, progress)
-    about = " ".join([_MARK, *(f"On {end.name}: {_shown(end)}." for end in goal.ends[::-1])])
+    script = probe.as_kind(ScriptProbe)
+    if request.good and request.bad:  # With one end, those values are what must stay the same.
+        tree = ast.parse(script.source)
+        if edit := edits.plain_messages(tree):
+            plain = ast.unparse(edits.applied(tree, [edit]))
+            script = replace(script, code=script.code | {script.script: plain.encode()})
+    goal, seconds = _goal(request, script, variant, progress)
+    about = f"Reduced by kerasect. It fails on {goal.ends[0].name}."
 
     def keep(source: str) -> None:
-        write_whole(out, writing.formatted(source, about))
-        progress(Progress("step", f"{counted(len(source), 'character')} so far, in {out}"))
+        _write(out, writing.formatted(source, about))
+        progress(Progress("step", f"{counted(_statements(source), 'statement')} so far, in {out}"))
 
     # A cut can make a loop endless, and no smaller script needs much longer than the whole did.
     impatient = replace(request, deadline=min(request.deadline, 3 * seconds + 20))
@@ -50,16 +58,19 @@ def reduce(request: ReduceRequest, progress: OnProgress) -> Reduction:
         goal.measurer = opened.measurer
         reducer = Reducer(goal, keep)
         reducer.reduce()
-        best = _confirmed(goal, reducer.history)
-        keep(best)
+        best, alone = _confirmed(goal, reducer.history)
         needs = _still_needs(goal, best)
+        ends = {end.name: _shown(goal, end, best) for end in goal.ends[::-1]}
+        if not needs:  # Otherwise those words may hold the user's data.
+            about = "Reduced by kerasect. " + " ".join(f"On {a}: {b}." for a, b in ends.items())
+        _write(out, writing.formatted(alone, about))
         if request.test:
-            write_whole(out, _test(goal, best, about, loader))
+            _write(out, _test(goal, best, about, loader))
     return Reduction(
         script=str(out),
         is_test=request.test,
         statements=(_statements(probe.source), _statements(best)),
-        ends={end.name: _shown(end) for end in goal.ends[::-1]},
+        ends=ends,
         rate=goal.ends[0].rate,
         needs=needs,
         runs=opened.measurer.runs,
@@ -67,14 +78,23 @@ def reduce(request: ReduceRequest, progress: OnProgress) -> Reduction:
 
 
 def _output_file(request: ReduceRequest, probe: ScriptProbe) -> Path:
-    """Only a file that an earlier reduction has written is replaced."""
+    """Only a file that is still as an earlier reduction wrote it is replaced."""
     ending = "reduced_test" if request.test else "reduced"
     out = request.out or Path(f"{_name(probe)}_{ending}.py")
-    is_ours = out.is_file() and out.read_bytes().startswith(f"# {_MARK}".encode())
+    is_ours = out.is_file() and _receipt(out.read_bytes()).exists()
     is_input = is_ours and Path(request.probe).exists() and out.samefile(request.probe)
     if out.exists() and (is_input or not is_ours):
         raise BadInput(f"{out} exists, and would be replaced.", "Give --out another name.")
     return out
+
+
+def _write(out: Path, text: str) -> None:
+    write_whole(_receipt(text.encode()), "")
+    write_whole(out, text)
+
+
+def _receipt(content: bytes) -> Path:
+    return places.cache() / "reduced" / digest(content.decode(errors="replace").split())
 
 
 def _goal(
@@ -122,7 +142,7 @@ def _ends(target: Target, points: list[Point], runs: int) -> list[End]:
         raise BadInput(f"The script does not fail on {' or '.join(map(str, points))}.", hint)
     if len(ends) == 2 and ends[0].state == ends[1].state:
         hint = "Name a --good on which it works, or leave that out."
-        raise BadInput(f"The script does the same at both ends: {_shown(ends[0])}.", hint)
+        raise BadInput(f"The script does the same at both ends: {_in_words(ends[0].state)}.", hint)
     return ends
 
 
@@ -138,11 +158,15 @@ def _require_the_same_values(goal: Goal) -> None:
         goal.ends = [replace(end, state=state, details=same)]
 
 
-def _confirmed(goal: Goal, history: list[str]) -> str:
-    """Return the smallest script that new runs bear out."""
+def _confirmed(goal: Goal, history: list[str]) -> tuple[str, str]:
+    """Return the smallest script that new runs bear out, and its form that runs without us."""
     for source in reversed(history):
-        if goal.is_met([source], is_fresh=True)[0]:
-            return source
+        alone = source
+        (record,) = goal.run(goal.ends[0], [source])
+        if record.replicas > 1 and record.devices == "logical-cpu":
+            alone = writing.with_devices(source, BACKENDS[record.backend], record.replicas)
+        if goal.is_met([alone], is_fresh=True)[0]:
+            return source, alone
     raise Unavailable("New runs no longer show the fault.", "If it comes and goes, add --flaky.")
 
 
@@ -161,7 +185,9 @@ def _test(goal: Goal, source: str, about: str, loader: Loader) -> str:
     failing = goal.ends[0]
     (record,) = goal.run(failing, [source])
     replicas = record.replicas if "Strategy(" in source else 1
-    test = writing.as_test(source, _name(goal.probe), record.backend, replicas, _rules(goal))
+    test = writing.as_test(
+        source, _name(goal.probe), record.backend, replicas, _rules(goal, source)
+    )
     test = writing.formatted(test, about, _KERAS_WIDTH)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "reduced_test.py").write_text(test, "utf-8")
@@ -180,13 +206,13 @@ def _test(goal: Goal, source: str, about: str, loader: Loader) -> str:
     return test
 
 
-def _rules(goal: Goal) -> Invocation:
+def _rules(goal: Goal, source: str) -> Invocation:
     """What a test must assert of the output, for a script that only prints."""
     if not isinstance(goal.criterion, criteria.ByPrintedOutput):
         return goal.probe.given
     if goal.criterion.difference.kind == "finite":
         return Invocation(fail_if=r"(?i)\b(nan|inf)\b")
-    good = goal.criterion.describe(goal.run(goal.ends[-1], [goal.probe.source])[0])
+    good = goal.criterion.describe(goal.run(goal.ends[-1], [source])[0])
     # The last digits of a number vary between machines.
     return Invocation(pass_if=re.sub(r"(\\\.\d{3})\d+", r"\1\\d*", re.escape(good)))
 
@@ -197,10 +223,17 @@ def _name(probe: ScriptProbe) -> str:
     )
 
 
-def _shown(end: End) -> str:
-    if end.state.outcome == "pass" and not end.state.text:
+def _shown(goal: Goal, end: End, source: str) -> str:
+    """Return what this script does at an end. The whole script's values are not its own."""
+    runs = (goal.run(end, [source], attempt)[0] for attempt in range(2 * end.tries))
+    states = map(goal.criterion.state, runs)
+    return _in_words(next((state for state in states if state == end.state), end.state))
+
+
+def _in_words(state: State) -> str:
+    if state.passed and not state.text:
         return "it passes"
-    return clip(" ".join(str(end.state.signature or end.state.text or end.state).split()), 140)
+    return clip(" ".join(str(state.text or state.signature or state).split()), 140).rstrip(".")
 
 
 def _statements(source: str) -> int:

@@ -34,6 +34,8 @@ class Backend:
     """For a script that runs alone: the lines that choose it and split the CPU, before imports."""
     script_devices = ""
     """Such lines for after the imports."""
+    script_strategy = ""
+    """The line after those, which makes what `script_scope` uses."""
     script_scope = ""
     """The scope in which that script's model is spread over the parts of the CPU."""
     brings_keras = False

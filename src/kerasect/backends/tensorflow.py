@@ -45,7 +45,9 @@ class TensorFlow(Backend):
     script_devices = (
         'cpu = tf.config.list_physical_devices("CPU")[0]\n'
         "parts = [tf.config.LogicalDeviceConfiguration()] * {replicas}\n"
-        "tf.config.set_logical_device_configuration(cpu, parts)\n"
+        "tf.config.set_logical_device_configuration(cpu, parts)"
+    )
+    script_strategy = (
         'strategy = tf.distribute.MirroredStrategy(tf.config.list_logical_devices("CPU"))'
     )
     script_scope = "strategy.scope()"

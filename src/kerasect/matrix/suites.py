@@ -85,6 +85,8 @@ def default_file() -> Path:
 
 def load(path: Path, suite: str | None = None) -> list[Block]:
     """Return the blocks of one suite. The whole file is checked."""
+    if path.suffix in (".py", ".ipynb", ".md"):
+        raise BadInput(f"{path} is not a matrix file.", "To run a script, put --probe before it.")
     root = parse_yaml(plain_spaces(read_text(path, MEGABYTE)), str(path))
     top = _mapping(root, ("format", "default", "suites"))
     if "format" in top and _text(top["format"]) != str(FORMAT):

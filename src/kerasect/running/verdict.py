@@ -143,8 +143,9 @@ def of_exception(raised: Raised, cell: Cell) -> Judgement:
     if absent and absent.ours:
         return lacking(absent.message, raised.traceback)
     wanted = absent.message if absent else None
-    gist = signature.core_line(raised.message).removeprefix(f"{raised.type}: ")
-    gist = re.sub(r"^\{\{function_node [^}]*\}\} ", "", gist)  # It would fill a shortened line.
+    # These stand before the words that matter, or before the wrapping around them.
+    prefixes = rf"(?m)^(\s*)({re.escape(raised.type)}: |\{{\{{function_node [^}}]*\}}\}} )"
+    gist = signature.core_line(re.sub(prefixes, r"\1", raised.message))
     return Judgement(
         "fail",
         signature.of_exception(raised.type, raised.message, raised.line or ""),

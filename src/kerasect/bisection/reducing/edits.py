@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -73,20 +73,30 @@ def fewer_options(tree: ast.Module) -> Iterator[Edit]:
             yield from (dict.fromkeys(pair) for pair in pairs)
     for node in optional:
         yield {node: None}
-    # A named input must leave the model and the data together.
-    entries: dict[object, Edit] = {}
+    yield from _entries(tree)
+
+
+def _entries(tree: ast.Module) -> list[Edit]:
+    """An input must leave the model and the data together, whether it goes by name or by place."""
+    entries: dict[object, Edit] = defaultdict(dict)
     for node in _nodes(tree, ast.Dict):
         for key, value in zip(node.keys, node.values, strict=True):
             if isinstance(key, ast.Constant):
-                entries.setdefault(key.value, {}).update({key: None, value: None})
-    yield from entries.values()
+                entries[key.value] |= {key: None, value: None}
+    for node in _nodes(tree, ast.List):
+        for place, each in enumerate(node.elts):
+            if isinstance(node.ctx, ast.Load) and len(node.elts) > 1 and not _is_number(each):
+                entries[place, len(node.elts)][each] = None
+    return [edit for edit in entries.values() if len(edit) > 1]
 
 
 def less_nesting(tree: ast.Module) -> Iterator[Edit]:
     """Put a layer's input in place of its output, or a block in place of what is around it."""
     for node in ast.walk(tree):
         match node:
-            case ast.Call(func=ast.Call() | ast.Attribute(value=ast.Name("self")), args=[given]):
+            case ast.Call(func=ast.Call(), args=[ast.List([given, *_])]):
+                yield {node: given}
+            case ast.Call(ast.Call() | ast.Attribute(value=ast.Name("self")), [given, *_]):
                 yield {node: given}
             case ast.Call(func=ast.Attribute(value=given, attr="astype" | "shuffle" | "prefetch")):
                 yield {node: given}
@@ -118,6 +128,13 @@ def inlined(tree: ast.Module) -> Iterator[Edit]:
                 ast.Return(ast.Name(same) as result),
             ]:
                 yield from [{last: None, result: value}] if name == same else []
+
+
+def plain_messages(tree: ast.Module) -> Edit:
+    """Take the values out of the messages of assertions, as they may be private."""
+    messages = (node.msg for node in _nodes(tree, ast.Assert) if node.msg)
+    values = (value for message in messages for value in _nodes(message, ast.FormattedValue))
+    return dict.fromkeys(values, ast.Constant("..."))
 
 
 def tidied(tree: ast.Module) -> Edit:
