@@ -3,7 +3,10 @@
 # means = "Even on one device, a step does not give the value that arithmetic gives."
 # role = "feature"
 # main = false
-# variants = ["training_false", "after_training_false", "repeated_indices"]
+# variants = [
+#     "training_false", "after_training_false", "repeated_indices", "schedule_free",
+#     "half_penalty",
+# ]
 # one-device = true
 # order = 9
 # ///
@@ -50,6 +53,25 @@ def repeated_indices():
     model = keras.Sequential([keras.Input((1,), dtype="int32"), table, keras.layers.Flatten()])
     step(model, keras.optimizers.Adam(0.1), np.zeros((4, 1), "int32"))
     return "wrong step", model.get_weights()[0][0].item(), 0.1
+
+
+def schedule_free():
+    """Its first step is as long as its learning rate too."""
+    if not hasattr(keras.optimizers, "ScheduleFreeAdamW"):
+        raise probekit.Verdict("unsupported", "it has no ScheduleFreeAdamW")
+    dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    model = keras.Sequential([keras.Input((1,)), dense])
+    step(model, keras.optimizers.ScheduleFreeAdamW(0.1), ROWS)
+    return "wrong weight", model.get_weights()[0].item(), 0.9
+
+
+def half_penalty():
+    """Only the penalty has a gradient, since the model is right already."""
+    half = {"dtype": "mixed_float16", "activity_regularizer": keras.regularizers.L1(1.0)}
+    dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones", **half)
+    model = keras.Sequential([keras.Input((1,)), dense])
+    step(model, keras.optimizers.SGD(0.25), np.ones((1, 1), "float32"))
+    return "wrong weight", model.get_weights()[0].item(), 0.75
 
 
 def probe(run: probekit.Run) -> None:

@@ -4,9 +4,9 @@
 # role = "feature"
 # main = false
 # variants = [
-#     "logged_loss", "noise", "empty_share", "no_call", "summed_on_batch", "clipping",
-#     "moving_mean", "overflow", "predict_on_batch", "test_on_batch", "unreduced_loss",
-#     "batch_counts", "on_batch_counts",
+#     "logged_loss", "noise", "empty_share", "no_call", "summed_on_batch", "added_loss",
+#     "float8", "clipping", "moving_mean", "overflow", "predict_on_batch", "test_on_batch",
+#     "unreduced_loss", "batch_counts", "on_batch_counts",
 # ]
 # backends = ["tensorflow", "jax"]
 # order = 8
@@ -129,6 +129,47 @@ def summed_on_batch(run):
     model = compiled(run, rate=1.0, loss=keras.losses.MeanSquaredError(reduction="sum"))
     model.train_on_batch(ones(run), 0 * ones(run))
     expect(run, "wrong step", 1 - model.get_weights()[0].item(), 2.0 * run.replicas)
+
+
+def added_loss(run):
+    """A layer adds the same loss twice: from a loss object, and as a plain mean.
+
+    Each has a weight of its own, so other faults in the step's size cancel out.
+    """
+
+    class Penalised(keras.layers.Layer):
+        def build(self, shape):
+            self.by_object, self.by_mean = (
+                self.add_weight(shape=(1, 1), initializer="ones", name=name) for name in "ab"
+            )
+
+        def call(self, x):
+            self.add_loss(keras.losses.MeanSquaredError()(0 * x, x * self.by_object))
+            self.add_loss((x * self.by_mean)[0, 0] ** 2)
+            return x
+
+    try:
+        model = compiled(run, Penalised, start="zeros", rate=0.1)
+        fit(model, ones(run), 0 * ones(run))
+    except ValueError as problem:
+        if "Reduction.SUM" in str(problem):
+            run.unsupported("Keras 2 refuses such a loss object under a strategy")
+        raise
+    by_object, by_mean = (1 - weight.item() for weight in model.get_weights()[:2])
+    expect(run, "wrong step", by_object / by_mean, 1.0)
+
+
+def float8(run):
+    """The layer keeps the largest input that it has seen, and scales later inputs by that."""
+    if not hasattr(getattr(keras, "dtype_policies", None), "QuantizedFloat8DTypePolicy"):
+        run.unsupported("it cannot train in float8")
+    with run.scope():
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+        model.quantize("float8")
+        model.compile(keras.optimizers.SGD(0.0), "mse", jit_compile=probekit.jit_compile())
+    fit(model, rising(run), ones(run))
+    kept = [copy.max() for copy in run.copies(model.layers[0].inputs_amax_history)]
+    expect(run, "wrong largest input", kept, [rising(run).max()] * run.replicas)
 
 
 def clipping(run):

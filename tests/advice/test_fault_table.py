@@ -122,6 +122,7 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
 
 
 WIRED = "inputs = keras.Input((4,))\n"
+ADDS = "class A(Layer):\n    def call(self, a, b): self.add_loss(keras.losses.{}(a, b))"
 STEP = "class A({}):\n    def train_step(self, x): pass\n"
 
 
@@ -142,6 +143,11 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         (WIRED + "m = Model(inputs, f(inputs))\ny = m(rows)\nm(y, training=False)", {}),
         ("Huber(reduction='sum')\nm.train_on_batch(x, y)", {"summed-on-batch": [2]}),
         ("Huber(reduction='sum')\nm.fit(x, y)", {}),
+        (ADDS.format("Huber()"), {"added-loss": [2]}),
+        (ADDS.format("Huber(reduction=None)"), {}),
+        (ADDS.format("huber"), {}),
+        ("policy('mixed_bfloat16')\nDense(activity_regularizer='l2')", {"half-penalty": [2]}),
+        ("policy('mixed_bfloat16')\nDense(activity_regularizer='l2', dtype='float32')", {}),
         (STEP.format("keras.Model"), {"no-call": [1]}),
         (STEP.format("keras.Model") + "    def call(self, x): pass", {}),
         (STEP.format("keras.Sequential"), {}),

@@ -126,3 +126,21 @@ def test_shared_draws_are_told_and_hide_no_later_difference():
         ("weight", None),
         ("draws", "a.py:3"),
     ]
+
+
+@pytest.mark.parametrize("name", ["a/renorm_stddev", "sgd/a_gradient_accumulator"])
+def test_what_holds_one_share_is_not_compared_with_the_whole(name):
+    one, two = (reading("optimizer", [value], name) for value in (2, 1))
+    assert kinds(step(one, update([1])), step(two, update([1]), shares=(2, 2))) == []
+    assert kinds(step(one, update([1])), step(two, update([1]))) == ["optimizer"]
+
+
+def test_bfloat16_may_round_more_and_one_batch_may_share_its_draws():
+    right, seen = step(update([1])), step(update([1.01]))
+    assert kinds(right, seen) == ["weight"]
+    right.uses = ["mixed_bfloat16"]
+    assert kinds(right, seen) == []
+    seen.shared_draws = ["gate"]
+    assert kinds(right, seen) == ["draws"]
+    right.call = seen.call = "train_on_batch"
+    assert kinds(right, seen) == []

@@ -21,7 +21,13 @@ ParityCheck = Literal[
     "diverged", "wrong weights", "wrong optimizer state", "wrong logs", "wrong predictions"
 ]
 """The checks of `parity`, in the order in which it makes them. It stops at the first that fails."""
-Pattern = Literal["training=False", "train_step without call", "summed loss on one batch"]
+Pattern = Literal[
+    "training=False",
+    "train_step without call",
+    "summed loss on one batch",
+    "loss object in add_loss",
+    "activity regularizer in half precision",
+]
 
 
 class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -233,7 +233,7 @@ def _shown(goal: Goal, end: End, source: str) -> str:
 def _in_words(state: State) -> str:
     if state.passed and not state.text:
         return "it passes"
-    return clip(" ".join(str(state.text or state.signature or state).split()), 140).rstrip(".")
+    return clip(" ".join(str(state.text or state.signature or state).split()).rstrip("."), 140)
 
 
 def _statements(source: str) -> int:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kerasect.inside.readings import MARGIN, Pair, ReadingKind, paired
+from kerasect.inside.readings import MARGIN, TOLERANCE, Pair, ReadingKind, paired
 from kerasect.model.answers import Difference, DifferenceKind
 from kerasect.model.events import Snapshot
 from kerasect.model.record import json_safe
 
 _TOO_NOISY = 0.5
+_BFLOAT16_TOLERANCE = 0.03
+"""It keeps 8 bits. Sums round that coarsely also where a control run has no weight to move."""
+_OF_ONE_SHARE = re.compile(r"moving_variance|(moving|renorm)_stddev|gradient_accumulator")
+"""The variables in which each replica rightly holds something of its own share."""
 _WORDS: dict[ReadingKind, tuple[DifferenceKind, str]] = {
     "output": ("output", "the output of"),
     "gradient": ("gradient", "the gradient of"),
@@ -88,10 +93,11 @@ def _title(snapshot: Snapshot) -> str:
 
 
 def _pairs(ours: Snapshot, theirs: Snapshot, controls: Sequence[Snapshot]) -> list[Pair]:
-    pairs = paired(ours.readings, theirs.readings, [each.readings for each in controls])
-    # Each replica rightly takes the variance of its own share.
+    is_coarse = any("bfloat16" in word for word in ours.uses)
+    tolerance = _BFLOAT16_TOLERANCE if is_coarse else TOLERANCE
+    pairs = paired(ours.readings, theirs.readings, [each.readings for each in controls], tolerance)
     is_split = len(theirs.shares) != len(ours.shares)
-    return [pair for pair in pairs if not (is_split and "moving_variance" in pair.either.name)]
+    return [pair for pair in pairs if not (is_split and _OF_ONE_SHARE.search(pair.either.name))]
 
 
 def _other_inputs(pairs: Sequence[Pair]) -> str | None:
@@ -147,7 +153,9 @@ def _diverged(snapshot: Snapshot) -> Iterator[Difference]:
 def _shared_draws(
     ours: Snapshot, theirs: Snapshot, layers: dict[str, tuple[str, str]]
 ) -> Iterator[Difference]:
-    for name in () if ours.shared_draws else theirs.shared_draws[:1]:
+    if ours.shared_draws or theirs.call.endswith("_on_batch"):  # There all get the same rows.
+        return
+    for name in theirs.shared_draws[:1]:
         layer_class, line = layers.get(name, (None, None))
         yield Difference(
             fit=theirs.fit,

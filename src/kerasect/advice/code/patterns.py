@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from kerasect.pinfiles.python_syntax import name_of
 
 # These give the symbolic tensors that a functional model is wired from.
 _SYMBOLIC = {"Input", "input", "inputs", "output", "outputs"}
+_HALF = ("mixed_float16", "mixed_bfloat16")
 
 
 def found_in(tree: ast.AST) -> Iterator[tuple[Pattern, int]]:
@@ -20,6 +22,11 @@ def found_in(tree: ast.AST) -> Iterator[tuple[Pattern, int]]:
     if any(map(_asks_for_a_sum, calls)):
         on_batch = (c for c in calls if name_of(c.func) in ("train_on_batch", "test_on_batch"))
         yield from (("summed loss on one batch", call.lineno) for call in on_batch)
+    for layer in (node for node in nodes if isinstance(node, ast.ClassDef)):
+        yield from (("loss object in add_loss", line) for line in _adds_a_loss_object(layer))
+    if any(isinstance(node, ast.Constant) and node.value in _HALF for node in nodes):
+        for call in filter(_has_a_half_penalty, calls):
+            yield "activity regularizer in half precision", call.lineno
     classes = [node for node in nodes if isinstance(node, ast.ClassDef) and _lacks_call(node)]
     in_inference = list(filter(_in_inference, calls))
     if not (classes or in_inference):
@@ -45,6 +52,25 @@ def found_in(tree: ast.AST) -> Iterator[tuple[Pattern, int]]:
 def _asks_for_a_sum(call: ast.Call) -> bool:
     given = (keyword.value for keyword in call.keywords if keyword.arg == "reduction")
     return any(name_of(each) == "SUM" or getattr(each, "value", "") == "sum" for each in given)
+
+
+def _adds_a_loss_object(layer: ast.ClassDef) -> Iterator[int]:
+    """The lines of `add_loss`, in a class that makes a loss object which takes a mean."""
+    calls = [node for node in ast.walk(layer) if isinstance(node, ast.Call)]
+    for call in calls:
+        is_of_losses = name_of(getattr(call.func, "value", call.func)) == "losses"
+        reductions = [ast.unparse(each.value) for each in call.keywords if each.arg == "reduction"]
+        takes_a_mean = all(re.search("(?i)mean|batch_size", each) for each in reductions)
+        if is_of_losses and name_of(call.func)[:1].isupper() and takes_a_mean:
+            yield from (each.lineno for each in calls if name_of(each.func) == "add_loss")
+            return
+
+
+def _has_a_half_penalty(call: ast.Call) -> bool:
+    given = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
+    has_one = given.get("activity_regularizer", "None") != "None"
+    has_one |= name_of(call.func) == "ActivityRegularization"
+    return has_one and "float32" not in given.get("dtype", "")
 
 
 def _lacks_call(node: ast.ClassDef) -> bool:

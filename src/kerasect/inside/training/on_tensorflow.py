@@ -212,8 +212,11 @@ class TensorFlow(Tensors, Backend):
         axes = [axis for axis in range(x.shape.rank) if axis not in kept]
 
         def mean(values: Any) -> Any:
-            own = tf.reduce_mean(values, axes, keepdims=True)
-            return tf.distribute.get_replica_context().all_reduce("MEAN", own)
+            """By rows, since a last batch may leave a replica without any."""
+            own = tf.reduce_sum(values, axes, keepdims=True)
+            count = tf.cast(tf.size(values) // tf.size(own), "float32")
+            total, count = tf.distribute.get_replica_context().all_reduce("SUM", [own, count])
+            return total / count
 
         centred = x - mean(x)
         x = centred * tf.math.rsqrt(mean(tf.square(centred)) + layer.epsilon)

@@ -52,7 +52,9 @@ class Flow:
         replace(layer, "add_weight", self._add_weight)
         replace(layer, "__call__", self._call_layer)
         replace(keras.losses.Loss, "__call__", self._call_loss)
-        replace(sys.modules.get("keras.src.losses.loss"), "reduce_values", self._reduce_loss)
+        losses = sys.modules.get("keras.src.losses.loss")
+        replace(losses, "reduce_values", self._reduce_loss)
+        replace(losses, "apply_mask", self._apply_mask)
         applies = "apply" if hasattr(optimizer, "apply") else "apply_gradients"
         replace(optimizer, applies, self._apply)
 
@@ -139,10 +141,19 @@ class Flow:
         reduction = str(getattr(loss, "reduction", None) or "none")
         self._seen.uses.add(_REDUCTIONS.get(reduction, reduction))
         ignored_class = getattr(loss, "_fn_kwargs", {}).get("ignore_class")
-        is_masked = getattr(y_pred, "_keras_mask", None) is not None or ignored_class is not None
-        if is_masked and self._seen.replicas > 1 and self._recorder.backend.splits_batches:
-            self._seen.obstacles.add("the loss is masked, and each replica averages its own share")
+        if getattr(y_pred, "_keras_mask", None) is not None or ignored_class is not None:
+            self._note_mask()
         return original(loss, y_true, y_pred, *rest, **more)
+
+    def _apply_mask(self, original: Any, weights: Any, mask: Any, *rest: Any, **more: Any) -> Any:
+        """Some losses have a `__call__` of their own, but in Keras 3 all of them come here."""
+        if mask is not None and more.get("reduction") not in ("sum", "none", None):
+            self._note_mask()
+        return original(weights, mask, *rest, **more)
+
+    def _note_mask(self) -> None:
+        if self._seen.replicas > 1 and self._recorder.backend.splits_batches:
+            self._seen.obstacles.add("the loss is masked, and each replica averages its own share")
 
     def _reduce_loss(self, original: Any, values: Any, *rest: Any, **keywords: Any) -> Any:
         if self._seen.in_step and getattr(values, "shape", None) == ():

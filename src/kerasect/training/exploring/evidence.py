@@ -87,6 +87,8 @@ def _checks(verdict: Verdict, title: str, side: Side, on_replicas: bool) -> Iter
         if not (compares and "random draws" in right | seen):
             equal_shares = compares and on_replicas and "batch statistics" in seen
             yield Check(symptom, title, backend, on_replicas, equal_shares)
+        if symptom == "nan":  # Other values may rightly differ there, as after an uneven batch.
+            return
 
 
 def _run(measurer: Measurer, script: str, *sides: Side) -> list[Record]:
