@@ -13,7 +13,7 @@ PAGE = (ROOT / "docs/faults.md").read_text()
 def listed_under(heading):
     section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     cells = re.findall(r"(?m)^\| ([^|]+) \|", section)
-    return {name for cell in cells for name in re.findall(r"`([a-z-]+)`", cell)}
+    return {name for cell in cells for name in re.findall(r"`([a-z\d-]+)`", cell)}
 
 
 def test_each_fault_is_listed_as_repaired_or_as_not():

@@ -123,6 +123,7 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
 
 WIRED = "inputs = keras.Input((4,))\n"
 ADDS = "class A(Layer):\n    def call(self, a, b): self.add_loss(keras.losses.{}(a, b))"
+HALF = "policy('mixed_bfloat16')\nDense(activity_regularizer='l2', dtype={})"
 STEP = "class A({}):\n    def train_step(self, x): pass\n"
 
 
@@ -146,8 +147,8 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         (ADDS.format("Huber()"), {"added-loss": [2]}),
         (ADDS.format("Huber(reduction=None)"), {}),
         (ADDS.format("huber"), {}),
-        ("policy('mixed_bfloat16')\nDense(activity_regularizer='l2')", {"half-penalty": [2]}),
-        ("policy('mixed_bfloat16')\nDense(activity_regularizer='l2', dtype='float32')", {}),
+        (HALF.format("None"), {"half-penalty": [2], "activity-regularizer": [2]}),
+        (HALF.format("'float32'"), {"activity-regularizer": [2]}),
         (STEP.format("keras.Model"), {"no-call": [1]}),
         (STEP.format("keras.Model") + "    def call(self, x): pass", {}),
         (STEP.format("keras.Sequential"), {}),
