@@ -37,6 +37,7 @@ JOBS = {
     "harness": harness.rows,
     "parity": parity.speed,
     "planted": parity.planted,
+    "two-features": explore.two_features,
     "flaky": bisecting.flaky,
 }
 

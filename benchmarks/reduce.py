@@ -61,7 +61,7 @@ def _size(script: Path) -> int:
 def _python(keras: str, folder: Path) -> str:
     """The command that runs a candidate with this release, in a ready environment."""
     python = folder / keras / "bin" / "python"
-    timed(find_uv_bin(), "venv", "--python", sys.executable, folder / keras)
+    timed(find_uv_bin(), "venv", "--allow-existing", "--python", sys.executable, folder / keras)
     packages = (f"keras=={keras}", f"tensorflow-cpu=={TENSORFLOW}")
     timed(find_uv_bin(), "pip", "install", "--python", python, *packages)
     timed(python, "-c", "import keras")  # It writes the bytecode.

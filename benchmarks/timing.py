@@ -18,14 +18,16 @@ def with_bytecode() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
 
-def timed(*command: object, folder: Path = ROOT, **variables: object) -> tuple[float, str]:
+def timed(
+    *command: object, folder: Path = ROOT, may_exit: int = 0, **variables: object
+) -> tuple[float, str]:
     """Wall seconds and output."""
     environment = with_bytecode() | {name: str(value) for name, value in variables.items()}
     began = time.perf_counter()
     done = subprocess.run(
         list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True
     )
-    if done.returncode:
+    if done.returncode not in (0, may_exit):
         raise SystemExit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
     return time.perf_counter() - began, done.stdout
 

@@ -8,6 +8,7 @@ from tests.conftest import CASES
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("real")]
 ON = ("--tensorflow", "2.18.0", "--devices", "logical-cpu", "--json")
+FROM_KERAS_2 = "--keras 3.16.0 --against tf-keras"
 SLOW = pytest.mark.thorough
 
 
@@ -49,6 +50,17 @@ def audit(real, script, words):
             {"layer": "dropout"},
             marks=SLOW,
         ),
+        *(
+            pytest.param("training/moved", f"{FROM_KERAS_2} -- {name}", name, {}, marks=SLOW)
+            for name in ("conv-lstm", "nadam", "half-penalty")
+        ),
+        pytest.param(
+            "training/moved",
+            "--keras 3.16.0 --against jax -- schedule-free",
+            "schedule-free",
+            {},
+            marks=SLOW,
+        ),
         pytest.param(
             "training/embedding",
             "--keras 3.16.0 --against jax",
@@ -71,6 +83,7 @@ def test_a_difference_is_placed_and_explained(real, script, words, fault, first)
         pytest.param("training/own_loop", "--keras 3.16.0+repairs", marks=SLOW),
         pytest.param("training/recurrent", "--keras 3.16.0 --against tf-keras -- mha", marks=SLOW),
         pytest.param("training/gate", "--keras 3.16.0", marks=SLOW),
+        pytest.param("training/moved", f"{FROM_KERAS_2} -- old-gates", marks=SLOW),
         pytest.param("training/gate", "--keras 3.16.0 --against 3.10.0", marks=SLOW),
         pytest.param("replicas/ordinary", "--keras 3.16.0+repairs", marks=SLOW),
         pytest.param("training/mobilenet", "--keras 3.16.0+repairs", marks=SLOW),
@@ -110,3 +123,13 @@ def test_a_training_that_changes_stops_an_upgrade(real):
     assert (answer["newest"]["keras"], broken["test"]) == ("3.10.0", "the training of fine_tune")
     assert "the output of norm" in broken["message"]
     assert "--measure training" in broken["command"]
+
+
+@SLOW
+def test_a_replica_without_rows_spoils_batch_norm_only_without_the_repairs(real):
+    plain, repaired = (
+        audit(real, "training/last_row", f"--keras {keras}")
+        for keras in ("3.16.0", "3.16.0+repairs")
+    )
+    assert "empty-share" in [each["fault"] for each in plain["faults"]]
+    assert (repaired["status"], repaired["steps"]) == ("same", 2)

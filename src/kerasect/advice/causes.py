@@ -67,16 +67,16 @@ def of_change(
     if not differences:
         return []
     seen = f"{differences[0].kind} {differences[0].layer_class}"
+    needs = catalogue().needs_named(uses)
     causes = [
         _cause(name, each, measured=True)
         for name, each in catalogue().differences.items()
-        if re.search(each.shows, seen)
+        if re.search(each.shows, seen) and each.need in ("", *needs)
         if sum(each.holds_for(side.release) for side in sides) == 1
     ]
     # One device is enough for these faults, so results from any kind of device count.
     by_devices = evidence.by_devices(known, backends=list(BACKENDS))
     table = FaultTable(each for measured in by_devices.values() for each in measured)
-    needs = catalogue().needs_named(uses)
     for name, fault in catalogue().faults.items():
         if fault.one_device and fault.need in needs and re.search(fault.shows, seen):
             having = [_has(table, side.release, fault) for side in sides]

@@ -120,6 +120,8 @@ class KnownDifference(msgspec.Struct, frozen=True, forbid_unknown_fields=True, r
     """The releases that train in this way. One side must be among them, and the other not."""
     shows: str
     """A regular expression over the first difference's kind and its layer's class."""
+    need: str = ""
+    """The feature that the script must use, if the layer does not tell."""
 
     def holds_for(self, release: KerasRelease) -> bool:
         """Whether this Keras trains in this way."""

@@ -113,6 +113,8 @@ class Flow:
             title = kind if activation == "linear" else f"{kind} with {activation}"
             self.layers[layer.name] = [title, self._made_at.get(id(layer), "")]
             self._seen.uses.update((kind, str(layer.dtype_policy.name)))
+            if layer.activity_regularizer and "float16" in layer.dtype_policy.name:
+                self._seen.uses.add("activity regularizer in half precision")
         return self._keys[id(layer)]
 
     def _add_weight(self, original: Any, layer: Any, *arguments: Any, **keywords: Any) -> Any:
