@@ -661,15 +661,15 @@ def test_the_python_example_that_reads_results(monkeypatch, capsys):
 @on_real_packages
 @pytest.mark.thorough
 @documents(
-    "reduce houses.py --good 3.10.0 --bad 3.6.0",
-    "reduce houses.py --good 3.10.0 --bad 3.6.0 --test",
+    "reduce digits.py --good 3.6.0 --bad 3.7.0",
+    "reduce digits.py --good 3.6.0 --bad 3.7.0 --test",
 )
 def test_reduce(newcomer, line):
-    shutil.copy(ROOT / "benchmarks/long_scripts/houses.py", newcomer.folder)
+    shutil.copy(ROOT / "benchmarks/long_scripts/digits.py", newcomer.folder)
     printed = enter(newcomer, line)
-    assert "16 statements, down from 57" in printed
-    assert "3.6.0: AssertionError: evaluate is wrong" in printed
-    (written,) = newcomer.folder.glob("houses_reduced*.py")
+    assert "8 statements, down from 70" in printed
+    assert "3.7.0: ValueError: creating distributed tf.Variable" in printed
+    (written,) = newcomer.folder.glob("digits_reduced*.py")
     assert ("testing.TestCase" in written.read_text()) == line.endswith("--test")
 
 

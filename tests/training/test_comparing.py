@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from kerasect.inside.training.sketches import Sketch
+from kerasect.inside.training.sketches import Sketch, of_values
 from kerasect.model.events import Snapshot
 from kerasect.training.comparing import compare
 
@@ -144,3 +144,11 @@ def test_bfloat16_may_round_more_and_one_batch_may_share_its_draws():
     assert kinds(right, seen) == ["draws"]
     right.call = seen.call = "train_on_batch"
     assert kinds(right, seen) == []
+
+
+def test_equal_numbers_in_another_shape_differ():
+    right, seen = (
+        step(*of_values("prediction", np.ones(shape), "rows")) for shape in ((4, 1), (2, 2, 1))
+    )
+    (difference,) = compare([right], [seen], [], "there").differences
+    assert difference.text == "the result of rows has shape (2, 2, 1), and (4, 1) there"

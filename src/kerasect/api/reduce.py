@@ -62,7 +62,8 @@ def reduce(request: ReduceRequest, progress: OnProgress) -> Reduction:
         needs = _still_needs(goal, best)
         ends = {end.name: _shown(goal, end, best) for end in goal.ends[::-1]}
         if not needs:  # Otherwise those words may hold the user's data.
-            about = "Reduced by kerasect. " + " ".join(f"On {a}: {b}." for a, b in ends.items())
+            sides = (f"On {end}: {said.rstrip('.')}." for end, said in ends.items())
+            about = " ".join(["Reduced by kerasect.", *sides])
         _write(out, writing.formatted(alone, about))
         if request.test:
             _write(out, _test(goal, best, about, loader))

@@ -121,10 +121,10 @@ class Pair:
         Of arrays with up to `longest` elements, that is the element in which they differ most.
         """
         right, seen = self.right, self.seen
-        if right and seen and right.shape != seen.shape:
-            return right.shape or "()", seen.shape or "()", "has shape"
         if right and seen and right.count != seen.count:
             return right.count, seen.count, "has length"
+        if right and seen and right.shape != seen.shape:
+            return right.shape, seen.shape, "has shape"
         if self.either.count > longest:
             return right.size if right else 0, seen.size if seen else 0, "has size"
         sides = (each.sums if each else [0.0] * longest for each in (right, seen))

@@ -225,7 +225,8 @@ class TensorFlow(Tensors, Backend):
             x *= tf.reshape(tf.cast(layer.gamma, "float32"), shape)
         if layer.center:
             x += tf.reshape(tf.cast(layer.beta, "float32"), shape)
-        return tf.cast(x, outputs.dtype)
+        # A NaN that the layer's own arithmetic gives, as for no rows, must reach the gradients.
+        return tf.cast(x, outputs.dtype) + 0 * outputs
 
 
 BACKEND = TensorFlow

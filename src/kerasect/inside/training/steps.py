@@ -130,7 +130,8 @@ class Flow:
             self._seen.uses.add("training=False")
         outputs = original(layer, *arguments, **keywords)
         # A cell is called in a loop, for which the layer around it answers.
-        if not (isinstance(layer, keras.metrics.Metric) or hasattr(layer, "state_size")):
+        is_cell = hasattr(layer, "state_size") and not isinstance(layer, keras.layers.RNN)
+        if not (is_cell or isinstance(layer, keras.metrics.Metric)):
             first = outputs[0] if isinstance(outputs, (list, tuple)) and outputs else outputs
             key = self._key_of(layer)
             if self._recorder.backend.is_plain(first):

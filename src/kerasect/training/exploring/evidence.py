@@ -35,7 +35,7 @@ def symptoms(verdict: Verdict) -> dict[Symptom, Difference]:
     for each in verdict.differences:
         if verdict.after_reload:
             found.setdefault("reload", each)
-        elif each.kind == "weight" and each.several == "nan":
+        elif each.kind == "weight" and each.several == "NaN":
             found.setdefault("nan", each)
         elif each.kind == "weight" and "moving_" in each.name:
             found.setdefault("statistics", each)
