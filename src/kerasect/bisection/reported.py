@@ -54,4 +54,6 @@ def is_unmentioned(target: Target, change: DraftChange) -> bool:
         return False
     if criterion.difference.kind == "finite":
         return not re.search(r"(?i)\b(nan|inf)", report)
-    return not any(criterion.describe(run) in report for run in change.evidence)
+    texts = [*map(criterion.describe, change.evidence)]
+    texts += criterion.difference.numbers if criterion.difference.kind == "value" else ()
+    return not any(text in report for text in texts)
