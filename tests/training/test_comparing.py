@@ -152,3 +152,14 @@ def test_equal_numbers_in_another_shape_differ():
     )
     (difference,) = compare([right], [seen], [], "there").differences
     assert difference.text == "the result of rows has shape (2, 2, 1), and (4, 1) there"
+
+
+@pytest.mark.parametrize(("count", "found"), [(2, []), (1, ["weight"])])
+def test_an_optimizer_that_has_rightly_parted_hides_only_its_own_trainings(count, found):
+    def trace(shares, even, momentum):
+        state = reading("optimizer", [momentum], "momentum")
+        later = (state, reading("optimizer", [count], "iteration"), update([momentum]))
+        return [step(state, update([1]), shares=shares), step(*later, shares=even, fit=2)]
+
+    result = compare(trace((3,), (4,), 1), trace((2, 1), (2, 2), 2), [], "there")
+    assert [each.kind for each in result.differences] == found

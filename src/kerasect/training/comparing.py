@@ -53,6 +53,8 @@ def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str)
     layers = {name: facts for each in (*right, *seen) for name, facts in each.layers.items()}
     skipped: dict[int, str] = {}
     told: set[str] = set()
+    parted: set[str] = set()
+    """The optimizers' variables, if a step that was not compared has left them unequal."""
     shared: list[Difference] = []
     for at, (ours, theirs) in enumerate(zip(right, seen, strict=False)):
         if {"raised", "stopped"} & {ours.moment, theirs.moment}:
@@ -62,6 +64,9 @@ def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str)
             result.is_whole = False
             break
         pairs = _pairs(ours, theirs, [each[at] for each in controls if at < len(each)])
+        pairs = [p for p in pairs if not (p.either.kind == "optimizer" and p.either.key in parted)]
+        if parted and (theirs.moment, theirs.step) == ("step", 1) and not _starts_afresh(pairs):
+            skipped[theirs.fit] = "its optimizer goes on from steps that could not be compared"
         result.differences = list(_diverged(theirs))
         # Both sides go on with equal draws, so this need not hide what comes later.
         shared = shared or list(_shared_draws(ours, theirs, layers))
@@ -71,6 +76,7 @@ def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str)
             told.add(reason)
             if theirs.moment == "step":  # Its optimizer and its metrics now rightly differ.
                 skipped[theirs.fit] = reason
+                parted |= _unequal_state(pairs)
             if not _other_inputs(pairs):
                 spoilt = [pair for pair in pairs if pair.is_spoilt]
                 result.differences += _differences(theirs, spoilt, layers, on_right)
@@ -98,6 +104,16 @@ def _pairs(ours: Snapshot, theirs: Snapshot, controls: Sequence[Snapshot]) -> li
     pairs = paired(ours.readings, theirs.readings, [each.readings for each in controls], tolerance)
     is_split = len(theirs.shares) != len(ours.shares)
     return [pair for pair in pairs if not (is_split and _OF_ONE_SHARE.search(pair.either.name))]
+
+
+def _unequal_state(pairs: Sequence[Pair]) -> set[str]:
+    state = [pair for pair in pairs if pair.either.kind == "optimizer"]
+    return {pair.either.key for pair in state} if _excess(state) > 1 else set()
+
+
+def _starts_afresh(pairs: Sequence[Pair]) -> bool:
+    """Whether some optimizer has just counted its first step."""
+    return any("iteration" in pair.either.name and pair.either.sums == [1] for pair in pairs)
 
 
 def _other_inputs(pairs: Sequence[Pair]) -> str | None:
