@@ -391,7 +391,8 @@ def test_the_page_for_those_who_leave_keras_2(page):
         entry = page.locator(".entry", has=page.locator("h3", has_text=each.title))
         expect(entry.locator("dt:text('Releases') + dd")).to_contain_text("Keras 3.")
         expect(entry.locator("dt:text('What to do') + dd")).not_to_be_empty()
-    assert "Nadam" not in page.inner_text("main")  # Only Keras 2 has that fault.
+    only_in_keras_2 = catalogue().faults["nadam"].title
+    assert only_in_keras_2 not in page.inner_text("main")
 
 
 def test_a_fault_that_nobody_looked_for_is_not_counted_as_cured(page, tmp_path):
