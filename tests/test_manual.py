@@ -678,8 +678,8 @@ def test_reduce(newcomer, line):
 @documents("explore --keras 3.16.0 --tensorflow 2.18.0 --models 10")
 def test_explore(newcomer, line):
     findings = json.loads(enter(newcomer, f"{line} --json", code=1))["findings"]
-    assert {"clipping", "shared-noise"} <= {each["known"] for each in findings}
-    (script,) = (each["script"] for each in findings if each["known"] == "clipping")
+    assert {"unreduced-loss", "shared-noise"} <= {each["known"] for each in findings}
+    (script,) = (each["script"] for each in findings if each["known"] == "unreduced-loss")
     run = f"run --probe {script} --keras 3.16.0,3.16.0+repairs --tensorflow 2.18.0 --json"
     records = newcomer(*run.split()).records
     outcomes = {record["keras"]: record["outcome"] for record in records}
