@@ -82,7 +82,7 @@ def _output_file(request: ReduceRequest, probe: ScriptProbe) -> Path:
     """Only a file that is still as an earlier reduction wrote it is replaced."""
     ending = "reduced_test" if request.test else "reduced"
     out = request.out or Path(f"{_name(probe)}_{ending}.py")
-    is_ours = out.is_file() and _receipt(out.read_bytes()).exists()
+    is_ours = out.is_file() and _receipt(out.read_text("utf-8", "replace")).exists()
     is_input = is_ours and Path(request.probe).exists() and out.samefile(request.probe)
     if out.exists() and (is_input or not is_ours):
         raise BadInput(f"{out} exists, and would be replaced.", "Give --out another name.")
@@ -90,12 +90,13 @@ def _output_file(request: ReduceRequest, probe: ScriptProbe) -> Path:
 
 
 def _write(out: Path, text: str) -> None:
-    write_whole(_receipt(text.encode()), "")
+    write_whole(_receipt(text), "")
     write_whole(out, text)
 
 
-def _receipt(content: bytes) -> Path:
-    return places.cache() / "reduced" / digest(content.decode(errors="replace").split())
+def _receipt(text: str) -> Path:
+    """Return the empty file which shows that a reduction has written this text."""
+    return places.cache() / "reduced" / digest(text.split())
 
 
 def _goal(

@@ -56,12 +56,11 @@ def all_changes(target: Target, inquiry: Inquiry) -> list[DraftChange]:
 def _explain_sameness(target: Target, tested: list[Point]) -> None:
     """A script that checks nothing may well print a wrong value on every version."""
     probe, state = target.cell.probe, target.seen.state(tested[0])
-    lines = [*printed.read(target.store.output(target.record(tested[-1]))).values()]
     if state.passed and (said := reported.mismatch(target, tested)):
         target.notes[:] = [note for note in target.notes if note != said]
     elif not state.passed or probe.has_rule or "assert" in probe.text:
         said = f"Every version gives {clip(str(state), 200)}."
-    elif lines:
+    elif lines := [*printed.read(target.store.output(target.record(tested[-1]))).values()]:
         said = f"Every version from {tested[0]} on exits 0 and prints the same, which ends with:"
         said += "".join(f"\n  {clip(line.text, 110)}" for line in lines[-3:])
     else:
