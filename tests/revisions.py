@@ -19,7 +19,7 @@ CODE = {
         "src/kerasect/model/probe.py",
         "src/kerasect/backends/*.py",
     ],
-    "recording": ["src/kerasect/inside/readings.py", "src/kerasect/inside/training/*.py"],
+    "recording": ["src/kerasect/inside/tra*/*.py"],
     "resolving": [
         "src/kerasect/environments/resolve.py",
         "src/kerasect/environments/solver.py",
@@ -38,7 +38,12 @@ def fingerprints(root=ROOT):
     for path in root.glob("probes/*.py"):
         if path.stem != "probekit":
             texts[f"probes.{path.stem}"] = [path.read_text()]
-    for name in ("readings.py", "training/sketches.py"):
+    for name in (
+        "traces/readings.py",
+        "traces/comparing.py",
+        "training/recorder.py",
+        "training/sketches.py",
+    ):
         texts["probes.parity"] += [
             path.read_text() for path in root.glob(f"src/kerasect/inside/{name}")
         ]

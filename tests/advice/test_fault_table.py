@@ -10,7 +10,7 @@ from kerasect.advice import causes, evidence
 from kerasect.advice.code import source
 from kerasect.advice.fault_table import FaultTable
 from kerasect.advice.known_faults import catalogue
-from kerasect.model.answers import Difference
+from kerasect.inside.traces.differences import Difference
 from tests.conftest import ROOT, make_record
 
 

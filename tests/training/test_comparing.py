@@ -2,13 +2,14 @@
 
 import array
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from kerasect.inside.traces.comparing import compare
+from kerasect.inside.traces.snapshots import Snapshot
 from kerasect.inside.training.sketches import Sketch, of_values
-from kerasect.model.events import Snapshot
-from kerasect.training.comparing import compare
 
 
 def reading(kind, values, name="kernel", **facts):
@@ -163,3 +164,28 @@ def test_an_optimizer_that_has_rightly_parted_hides_only_its_own_trainings(count
 
     result = compare(trace((3,), (4,), 1), trace((2, 1), (2, 2), 2), [], "there")
     assert [each.kind for each in result.differences] == found
+
+
+def trained(*readings):
+    return replace(step(*readings), call="training", moment="trained", at="")
+
+
+def test_a_trained_weight_is_held_to_the_tolerance_and_shown_by_its_worst_element():
+    right, seen = (trained(reading("weight", [1, value])) for value in (2, 2.002))
+    assert not compare([right], [seen], [], "there").differences
+    (found,) = compare([right], [seen], [], "there", tolerance=2e-4).differences
+    assert (found.quantity, found.text) == ("value", "the weight kernel is 2.002, and 2 there")
+
+
+def test_after_a_whole_training_both_sides_must_have_the_same_logs():
+    right, seen = (trained(reading("log", [1], name)) for name in ("mae", "mse"))
+    assert [each.text for each in compare([right], [seen], [], "there").differences] == [
+        "the logged mae exists only there",
+        "the logged mse is missing there",
+    ]
+
+
+def test_a_whole_training_whose_right_values_are_nan_is_not_compared():
+    found = compare(*([trained(reading("log", [value]))] for value in (math.nan, 1)), [], "there")
+    assert (found.compared, found.differences) == ([], [])
+    assert "not finite" in found.notes[0]

@@ -11,7 +11,7 @@ from kerasect.advice.code import source
 from kerasect.advice.fault_table import FaultTable
 from kerasect.advice.known_faults import KnownDifference, KnownFault, catalogue
 from kerasect.backends import BACKENDS
-from kerasect.model.answers import Difference
+from kerasect.inside.traces.differences import Difference
 from kerasect.model.record import KerasRelease, Record
 
 

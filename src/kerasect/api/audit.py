@@ -13,6 +13,7 @@ from kerasect.api.probes import Loader
 from kerasect.api.requests import AuditRequest
 from kerasect.api.session import Session
 from kerasect.backends import BACKENDS
+from kerasect.inside.traces.comparing import Comparison
 from kerasect.loading import user_project
 from kerasect.model import commands
 from kerasect.model.answers import Audit, OnProgress, Progress
@@ -22,7 +23,6 @@ from kerasect.model.probe import AuditPlan, ScriptProbe
 from kerasect.pinfiles import dependencies
 from kerasect.text import clip
 from kerasect.training import runs
-from kerasect.training.comparing import Comparison
 from kerasect.training.runs import Reference, Run
 
 _SHOWN = 10

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kerasect.backends import DEFAULT_BACKEND
+from kerasect.inside.traces.differences import Difference, DifferenceKind
 from kerasect.model.outcomes import (
     Api,
     AuditStatus,
@@ -249,34 +250,6 @@ class Check(Answer):
     alternatives: list[dict[str, Any]] = field(default_factory=list)
     """Where extras or markers matter, each answer: `when`, `status`, `checked`, `versions` and
     `faults`. The other attributes are those of the worst."""
-
-
-DifferenceKind = Literal[
-    "output", "gradient", "weight", "optimizer", "log", "prediction", "copies", "draws", "raises"
-]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Difference(Answer):
-    """Something that is not the same on the two sides of an audit."""
-
-    fit: int
-    """Which of the script's trainings it is in or follows, from 1."""
-    step: int
-    call: str
-    at: str | None
-    """With `call`, the model's method and the line that calls it."""
-    kind: DifferenceKind
-    name: str
-    layer: str | None = None
-    layer_class: str | None = None
-    line: str | None = None
-    """The line that made the layer."""
-    one: float | str | None = None
-    several: float | str | None = None
-    """With `one`, which is the reference's, the number or the array's size. NaN is text."""
-    difference: float | str | None = None
-    text: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from kerasect.inside.readings import Reading
+from kerasect.inside.traces.snapshots import Snapshot
 from kerasect.model.outcomes import DeviceKind, Outcome
 
 
@@ -179,30 +179,10 @@ class Absent(Event):
     path: str
 
 
-class Snapshot(Event):
-    """What one training step did, or what one other call gave."""
+class Recorded(Event):
+    """A step or another call of a training has been recorded."""
 
-    call: str
-    """The model's method, or `loop` for a step of the script's own."""
-    moment: Literal["step", "result", "raised", "stopped", "ended"]
-    """At `stopped`, the recorder has ended a script that only repeats itself. `ended` comes after
-    each of several scripts that share a process."""
-    at: str
-    fit: int
-    step: int
-    replicas: int
-    shares: list[int]
-    """The number of rows that each replica got."""
-    readings: list[Reading]
-    layers: dict[str, tuple[str, str]]
-    """For each layer that is new since the last snapshot, its class and the line that made it."""
-    uses: list[str]
-    neutralised: list[str]
-    obstacles: list[str]
-    ahead: dict[str, str]
-    """The calls on later lines of the script, which it has not made yet."""
-    shared_draws: list[str] = []
-    """The layers in which two replicas drew the same random numbers."""
+    snapshot: Snapshot
 
 
 AnyEvent: Any = functools.reduce(operator.or_, Event.__subclasses__())

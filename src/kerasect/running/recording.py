@@ -227,7 +227,7 @@ def _trace(facts: RunFacts) -> str:
     """The functions that were called, or an audit's events, one on each line."""
     if called := facts.last(events.Called):
         return "\n".join(called.functions)
-    return "\n".join(json.dumps(to_builtins(each)) for each in facts.all(events.Snapshot))
+    return "\n".join(json.dumps(to_builtins(each.snapshot)) for each in facts.all(events.Recorded))
 
 
 def _observed(facts: RunFacts, clean: Clean) -> dict[str, Any]:

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from kerasect.errors import BadInput, Unavailable
-from kerasect.model.answers import Difference
+from kerasect.inside.traces.comparing import Comparison, compare
+from kerasect.inside.traces.differences import Difference
+from kerasect.inside.traces.snapshots import Snapshot
 from kerasect.model.cell import Cell
-from kerasect.model.events import Snapshot
 from kerasect.model.outcomes import FAILURES, AuditStatus
 from kerasect.model.probe import AuditPlan, Probe, ScriptProbe
 from kerasect.model.record import Record
 from kerasect.results.store import Store
 from kerasect.running.measurer import Measurer
 from kerasect.text import clip
-from kerasect.training.comparing import Comparison, compare
 
 _TRAINS = re.compile(r"\.(fit|train_on_batch|apply_gradients)\(|optimizer\.(stateless_)?apply\(")
 _JITTERS = (1, -1, 2, -2)

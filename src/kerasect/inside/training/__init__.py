@@ -17,7 +17,7 @@ from .. import imports
 from ..job import Job
 
 _SECONDS_UNRECORDED = 60
-_recorders: list[Any] = []
+_followers: list[Any] = []
 
 
 def record(job: Job, keras_name: str) -> None:
@@ -33,9 +33,9 @@ def record(job: Job, keras_name: str) -> None:
         def on_import(module: Any) -> None:
             loaded[name] = module
             if len(loaded) == 2:  # Either may be imported from inside the other.
-                recorder = importlib.import_module(".recorder", __name__)
-                _recorders.append(recorder.Recorder(job, loaded[keras_name]))
-                _recorders[0].install()
+                following = importlib.import_module(".following", __name__)
+                _followers.append(following.Follower(job, loaded[keras_name]))
+                _followers[0].install()
 
         imports.when_imported(name, on_import)
 
@@ -45,8 +45,8 @@ def record(job: Job, keras_name: str) -> None:
 
 def run_each(main: str, names: list[str]) -> None:
     """Record several scripts that lie beside `main`, each as if it had the process to itself."""
-    _recorders[0].backend.hurry()
+    _followers[0].recorder.backend.hurry()
     for name in names:
-        _recorders[0].restart()
+        _followers[0].restart()
         runpy.run_path(str(Path(main).with_name(name)))
-        _recorders[0].tell_end()
+        _followers[0].tell_end()

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..patches import replace
+from .sketches import CHUNK
 
 if TYPE_CHECKING:
-    from .recorder import Recorder
+    from .following import Follower
 
 
 @dataclass
@@ -35,14 +36,13 @@ class Backend:
     splits_batches = False
     """Whether each replica computes on its own share, as if that were the batch."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._keras = recorder.keras
-        self._seen = recorder.seen
+    def __init__(self, keras: Any, seen: Seen) -> None:
+        self._keras, self._seen = keras, seen
         self._wrapped: set[type] = set()
 
-    def install(self) -> None:
+    def install(self, follower: Follower) -> None:
         """Prepare the backend, before the script uses it."""
+        self._follower = follower
 
     def hurry(self) -> None:
         """Spare the optimising that costs more than it gains for two steps of a tiny model."""
@@ -85,9 +85,19 @@ class Backend:
         """Give a variable these values."""
         variable.assign(values)
 
+    def copies(self, variable: Any) -> list[Any]:
+        """Each replica's own values of a variable, if they are meant to be equal."""
+        raise NotImplementedError
+
     def spread(self, variable: Any) -> float:
         """The largest difference between the replicas' copies of a variable."""
-        return 0
+        copies = [np.ravel(each) for each in self.copies(variable)]
+        gaps = [
+            np.abs(other[at : at + CHUNK].astype("float64") - copies[0][at : at + CHUNK]).max()
+            for other in copies[1:]
+            for at in range(0, other.size, CHUNK)
+        ]
+        return float(np.max(gaps, initial=0))
 
     def constant(self, values: Any) -> Any:
         """A tensor of these values."""
@@ -125,6 +135,6 @@ class Backend:
 
     def _step(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         if not self._seen.in_step:
-            self._recorder.note_batch([self._keras.tree.flatten(arguments[-1:])])
+            self._follower.recorder.flow.note_batch([self._keras.tree.flatten(arguments[-1:])])
         with self.in_step():
             return original(*arguments, **keywords)

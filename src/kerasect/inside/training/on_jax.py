@@ -11,6 +11,7 @@ import numpy as np
 
 from ..patches import calling_file, replace
 from .backend import Backend
+from .following import Follower
 
 jax: Any = importlib.import_module("jax")
 
@@ -18,14 +19,15 @@ jax: Any = importlib.import_module("jax")
 class Jax(Backend):
     """The `Backend` for JAX."""
 
-    def install(self) -> None:
+    def install(self, follower: Follower) -> None:
         """Watch stateless loops, and give a `DataParallel` as many devices as this run has."""
+        super().install(follower)
         self._moved: dict[int, tuple[Any, Any]] = {}
         """Each variable for which a stateless call has returned new values, with those."""
         replace(jax, "jit", self._jit)
         replace(self._keras.layers.Layer, "stateless_call", self._stateless_call)
         replace(self._keras.optimizers.Optimizer, "stateless_apply", self._stateless_apply)
-        if self._recorder.plan["across"] == "replicas":
+        if self._follower.plan["across"] == "replicas":
             replace(self._keras.distribution.DataParallel, "__init__", self._make_distribution)
 
     def give_replicas(self) -> None:
@@ -66,10 +68,18 @@ class Jax(Backend):
         with jax.ensure_compile_time_eval():
             variable.assign(values)
 
+    def copies(self, variable: Any) -> list[Any]:
+        """A variable that is cut into parts has none, nor has one that is still on the host."""
+        held = variable.value
+        if not (isinstance(held, jax.Array) and held.is_fully_replicated):
+            return []
+        with jax.ensure_compile_time_eval():
+            return [np.asarray(shard.data) for shard in held.addressable_shards]
+
     def _jit(self, original: Any, *given: Any, **named: Any) -> Any:
         """A step of the script's own loop ends when its compiled function returns."""
         compiled = original(*given, **named)
-        if not calling_file().startswith(self._recorder.job.source):
+        if not calling_file().startswith(self._follower.job.source):
             return compiled
         if not hasattr(compiled, "lower"):  # It was given only options, and is a decorator.
             return functools.partial(self._jit, compiled)
@@ -86,9 +96,11 @@ class Jax(Backend):
         if self._seen.in_step or len(given) < 2:
             return original(layer, *given, **named)
         weights, others, *inputs = given
-        self._recorder.keep_weights()
-        self._recorder.note_batch([self._keras.tree.flatten(inputs)])
-        weights = list(map(self._recorder.weights.jittered, layer.trainable_variables, weights))
+        self._follower.recorder.keep_weights()
+        self._follower.recorder.flow.note_batch([self._keras.tree.flatten(inputs)])
+        weights = list(
+            map(self._follower.recorder.weights.jittered, layer.trainable_variables, weights)
+        )
         with self.in_step():
             outputs, changed, *losses = original(layer, weights, others, *inputs, **named)
         return outputs, self._undone(layer.non_trainable_variables, others, changed), *losses
@@ -98,8 +110,8 @@ class Jax(Backend):
             return original(optimizer, *given, **named)
         # One that no layer has made is new here, and has no values of its own inside the call.
         for variable in optimizer._trainable_variables:
-            self._recorder.weights.follow(variable)
-        self._recorder.keep_weights()
+            self._follower.recorder.weights.follow(variable)
+        self._follower.recorder.keep_weights()
         with self.in_step():
             weights, state = original(optimizer, *given, **named)
         self._watch(optimizer.variables, state)
@@ -131,11 +143,11 @@ class Jax(Backend):
             moved, self._moved = self._moved, {}
             for variable, values in moved.values():
                 self.write(variable, values)
-            self._recorder.end_own_step()
+            self._follower.end_own_step()
         return result
 
     def _make_distribution(self, original: Any, distribution: Any, *_: Any, **__: Any) -> None:
-        count = self._recorder.plan["replicas"] or 1
+        count = self._follower.plan["replicas"] or 1
         original(distribution, devices=self._keras.distribution.list_devices()[:count])
 
 

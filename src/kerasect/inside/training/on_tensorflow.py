@@ -13,18 +13,9 @@ import numpy as np
 
 from ..patches import after, replace
 from .backend import Backend
+from .following import Follower
 
 tf: Any = importlib.import_module("tensorflow")
-
-
-def spread(variable: Any) -> float:
-    """Return the largest difference between copies, unless they are added up only when read."""
-    held = variable if isinstance(variable, tf.Variable) else variable.value
-    held = getattr(held, "_variable", held)
-    if held.synchronization == tf.VariableSynchronization.ON_READ:
-        return 0
-    first, *others = getattr(held, "values", [held])
-    return max((float(tf.reduce_max(tf.abs(each - first))) for each in others), default=0)
 
 
 class Tensors:
@@ -63,9 +54,10 @@ class TensorFlow(Tensors, Backend):
     _graph = None
     _strategy = None
 
-    def install(self) -> None:
+    def install(self, follower: Follower) -> None:
         """Watch steps and batches, and take over the script's own strategy."""
-        recorder = self._recorder
+        super().install(follower)
+        recorder = follower.recorder
         replace(tf.distribute.Strategy, "run", self._run)
         function = type(tf.function(print))
         replace(function, "__call__", self._outermost)
@@ -74,13 +66,13 @@ class TensorFlow(Tensors, Backend):
         # Keras does not compile a loaded model whose class has a `compile` of its own.
         trainer = next(each for each in self._keras.Model.__mro__ if "compile" in vars(each))
         replace(trainer, "compile", self._without_xla)
-        if recorder.plan["across"] != "replicas":
+        if follower.plan["across"] != "replicas":
             return
         replace(tf.config, "set_logical_device_configuration", lambda *_, **__: None)
         replace(tf.config.experimental, "set_virtual_device_configuration", lambda *_, **__: None)
         strategy = tf.distribute.MirroredStrategy
         replace(strategy, "__init__", self._make_strategy)
-        if not recorder.plan["replicas"]:
+        if not follower.plan["replicas"]:
             replace(strategy, "scope", lambda *_: contextlib.nullcontext())
         strategy.num_replicas_in_sync = property(self._replica_count)
         replace(self._keras.layers.BatchNormalization, "call", self._over_the_whole_batch)
@@ -141,7 +133,12 @@ class TensorFlow(Tensors, Backend):
         with tf.init_scope():
             variable.assign(values)
 
-    spread = staticmethod(spread)
+    def copies(self, variable: Any) -> list[Any]:
+        """Those that are added up only when they are read may differ."""
+        held = variable if isinstance(variable, tf.Variable) else variable.value
+        held = getattr(held, "_variable", held)
+        is_own = held.synchronization == tf.VariableSynchronization.ON_READ
+        return [] if is_own else [self.read(each) for each in getattr(held, "values", ())]
 
     def _without_xla(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         """XLA cannot span logical devices, or call back to Python."""
@@ -150,28 +147,28 @@ class TensorFlow(Tensors, Backend):
         return original(*arguments, **{**keywords, "jit_compile": False})
 
     def _make_strategy(self, original: Any, strategy: Any, *_: Any, **__: Any) -> None:
-        kind = "CPU" if self._recorder.job.settings["devices"] == "logical-cpu" else "GPU"
+        kind = "CPU" if self._follower.job.settings["devices"] == "logical-cpu" else "GPU"
         names = [device.name for device in tf.config.list_logical_devices(kind)]
-        original(strategy, names[: self._recorder.plan["replicas"] or 1])
+        original(strategy, names[: self._follower.plan["replicas"] or 1])
 
     def _replica_count(self, strategy: Any) -> int:
         """Scripts size their batches by this, so one replica may claim to be several."""
-        job = self._recorder.job
+        job = self._follower.job
         if sys._getframe(1).f_code.co_filename.startswith(job.source) and not self._seen.in_step:
             self._seen.uses.add("num_replicas_in_sync")
-            return int(self._recorder.plan["claimed"])
+            return int(self._follower.plan["claimed"])
         return int(strategy.extended._num_replicas_in_sync)
 
     def _run(self, original: Any, strategy: Any, fn: Any, args: Any = (), **more: Any) -> Any:
         def step() -> Any:
             shares = map(strategy.experimental_local_results, tf.nest.flatten(args))
-            self._recorder.note_batch(list(zip(*shares)))
+            self._follower.recorder.flow.note_batch(list(zip(*shares)))
             self._graph = tf.compat.v1.get_default_graph()
             self._seen.replicas = strategy.extended._num_replicas_in_sync
             with self.in_step():
                 return original(strategy, fn, args, **more)
 
-        self._recorder.keep_weights()
+        self._follower.recorder.keep_weights()
         return self._outermost(step)
 
     def _outermost(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -183,7 +180,7 @@ class TensorFlow(Tensors, Backend):
             result = original(*arguments, **keywords)
         finally:
             self._depth -= 1
-        self._recorder.end_own_step()
+        self._follower.end_own_step()
         return result
 
     def is_between_steps(self) -> bool:

@@ -7,12 +7,12 @@ apart as their sums are, so a change in any element shows. Up to 16 elements are
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..readings import WIDTH, Reading, ReadingKind
+from ..traces.readings import WIDTH, Reading, ReadingKind
 
 CHUNK = 2**18
 _RANDOM = np.random.RandomState(0)
@@ -65,23 +65,3 @@ def of_values(kind: ReadingKind, values: Any, name: str = "") -> Iterator[Readin
             array = np.asarray(on_host, "float64")
             shape = "" if array.size == 1 else str(array.shape)
             yield Sketch().add(array).reading(kind, name, name=name, shape=shape)
-
-
-def of_variables(
-    kind: ReadingKind,
-    variables: Iterable[Any],
-    read: Callable[[Any], Any],
-    spread: Callable[[Any], float],
-) -> Iterator[Reading]:
-    """Yield a reading of each variable, keyed by its place, as names differ between models."""
-    for place, variable in enumerate(variables):
-        if getattr(variable, "_value", variable) is not None:
-            name = str(getattr(variable, "path", variable.name))
-            sketch = Sketch().add(read(variable))
-            yield sketch.reading(kind, str(place), name=name, spread=spread(variable))
-
-
-def variables_of(optimizer: Any) -> list[Any]:
-    """Return an optimizer's state, which is a method in old Keras 2."""
-    found = optimizer.variables
-    return list(found() if callable(found) else found)

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..patches import replace
-from ..readings import Reading, ReadingKind
+from ..traces.readings import Reading, ReadingKind
 from . import lines
+from .backend import Backend, Seen
 from .sketches import Sketch
+from .weights import Weights
 
 if TYPE_CHECKING:
-    from .recorder import Recorder
+    from .following import Follower
 
 _OPTIONS = ("clipnorm", "global_clipnorm", "clipvalue", "gradient_accumulation_steps")
 _REDUCTIONS = {"none": "unreduced-loss", "sum": "summed-loss"}
@@ -27,15 +29,15 @@ _LARGEST_GRADIENT = 4_000_000
 class Flow:
     """Adds up what each replica has seen of a step, in a way that ignores the order of rows."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._seen = recorder, recorder.seen
+    def __init__(self, keras: Any, backend: Backend, weights: Weights, seen: Seen) -> None:
+        self._keras, self._backend, self._weights, self._seen = keras, backend, weights, seen
         self.start()
 
     def start(self) -> None:
         """Begin with nothing seen."""
         self.is_on = True
         self.optimizers: list[Any] = []
-        self.layers: dict[str, list[str]] = {}
+        self.layers: dict[str, tuple[str, str]] = {}
         """For each layer's name, its class and the line that made it."""
         self._made_at: dict[int, str] = {}
         self._keys: dict[int, str] = {}
@@ -44,9 +46,9 @@ class Flow:
         self._parts: dict[tuple[ReadingKind, str], list[tuple[int, Any]]] = defaultdict(list)
         self._shares: list[int] = []
 
-    def install(self) -> None:
+    def install(self, follower: Follower) -> None:
         """Watch layers, losses and optimizers."""
-        keras = self._recorder.keras
+        self._follower, keras = follower, self._keras
         layer, optimizer = keras.layers.Layer, keras.optimizers.Optimizer
         replace(layer, "__new__", self._make_layer)
         replace(layer, "add_weight", self._add_weight)
@@ -60,7 +62,7 @@ class Flow:
 
     def note_batch(self, shares: Sequence[Sequence[Any]]) -> None:
         """Watch the tensors that each replica gets."""
-        backend = self._recorder.backend
+        backend = self._backend
         for share in shares:
             tensors = [each for each in share if len(getattr(each, "shape", None) or ())]
             for number, tensor in enumerate(tensors):
@@ -72,7 +74,7 @@ class Flow:
                 backend.tap(tensor, lambda values: self._shares.append(len(values)))
 
     def take(self) -> tuple[list[Reading], list[int]]:
-        """Return the readings since the last time, and the number of rows in each share."""
+        """Return the readings since the last time and the rows in each share, and watch again."""
         readings = []
         for name, facts in self._facts.items():
             if parts := self._parts.get(name):
@@ -83,6 +85,7 @@ class Flow:
                 readings.append(Sketch().add(total / rows).reading(*name, **facts))
         shares, self._shares = self._shares, []
         self._parts.clear()
+        self.is_on = True
         return readings, shares
 
     def _watch_rows(self, tensor: Any, kind: ReadingKind, key: str, **facts: Any) -> None:
@@ -91,16 +94,16 @@ class Flow:
                 self._parts[kind, key].append((len(values), values.sum(0, "float64").ravel()))
 
         self._facts.setdefault((kind, key), facts)
-        self._recorder.backend.tap(tensor, keep)
+        self._backend.tap(tensor, keep)
 
     def _keep_gradient(self, key: str, values: Any) -> None:
         if self.is_on:
             self._parts["gradient", key].append((0, values.ravel().copy()))
 
     def _make_layer(self, original: Any, kind: type, *arguments: Any, **keywords: Any) -> Any:
-        self._recorder.give_replicas()
+        self._follower.give_replicas()
         layer = original(kind, *arguments, **keywords)
-        self._made_at[id(layer)] = lines.here(self._recorder.job.source)
+        self._made_at[id(layer)] = lines.here(self._follower.job.source)
         self._keys.pop(id(layer), None)
         return layer
 
@@ -111,7 +114,7 @@ class Flow:
             self._keys[id(layer)] = f"{kind} {layer.name} {self._names[layer.name]}"
             activation = getattr(getattr(layer, "activation", None), "__name__", "linear")
             title = kind if activation == "linear" else f"{kind} with {activation}"
-            self.layers[layer.name] = [title, self._made_at.get(id(layer), "")]
+            self.layers[layer.name] = (title, self._made_at.get(id(layer), ""))
             self._seen.uses.update((kind, str(layer.dtype_policy.name)))
             if layer.activity_regularizer and "float16" in layer.dtype_policy.name:
                 self._seen.uses.add("activity regularizer in half precision")
@@ -119,13 +122,13 @@ class Flow:
 
     def _add_weight(self, original: Any, layer: Any, *arguments: Any, **keywords: Any) -> Any:
         variable = original(layer, *arguments, **keywords)
-        if not isinstance(layer, self._recorder.keras.metrics.Metric):  # In Keras 2 it is a layer.
+        if not isinstance(layer, self._keras.metrics.Metric):  # In Keras 2 it is a layer.
             self._key_of(layer)
-            self._recorder.weights.follow(variable, layer)
+            self._weights.follow(variable, layer)
         return variable
 
     def _call_layer(self, original: Any, layer: Any, *arguments: Any, **keywords: Any) -> Any:
-        keras = self._recorder.keras
+        keras = self._keras
         if keywords.get("training") is False and not self._seen.in_step:
             self._seen.uses.add("training=False")
         outputs = original(layer, *arguments, **keywords)
@@ -134,7 +137,7 @@ class Flow:
         if not (is_cell or isinstance(layer, keras.metrics.Metric)):
             first = outputs[0] if isinstance(outputs, (list, tuple)) and outputs else outputs
             key = self._key_of(layer)
-            if self._recorder.backend.is_plain(first):
+            if self._backend.is_plain(first):
                 self._watch_rows(first, "output", key, name=layer.name, layer=layer.name)
         return outputs
 
@@ -155,7 +158,7 @@ class Flow:
         return original(weights, mask, *rest, **more)
 
     def _note_mask(self) -> None:
-        if self._seen.replicas > 1 and self._recorder.backend.splits_batches:
+        if self._seen.replicas > 1 and self._backend.splits_batches:
             self._seen.obstacles.add("the loss is masked, and each replica averages its own share")
 
     def _reduce_loss(self, original: Any, values: Any, *rest: Any, **keywords: Any) -> Any:
@@ -172,13 +175,13 @@ class Flow:
             given = (pairs, *given[1:])
         self.use(optimizer)
         for gradient, variable in pairs:
-            key = self._recorder.weights.follow(variable)
+            key = self._weights.follow(variable)
             if gradient is not None and np.prod(variable.shape) <= _LARGEST_GRADIENT:
                 self._facts.setdefault(("gradient", key), {})
-                self._recorder.backend.tap(gradient, functools.partial(self._keep_gradient, key))
-        self._recorder.keep_weights()
+                self._backend.tap(gradient, functools.partial(self._keep_gradient, key))
+        self._follower.recorder.keep_weights()
         result = original(optimizer, *given, **keywords)
-        self._recorder.end_own_step()
+        self._follower.end_own_step()
         return result
 
     def use(self, optimizer: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..readings import Reading, ReadingKind
+from ..traces.readings import Reading, ReadingKind
 from .backend import Backend
 from .sketches import CHUNK, Sketch
 
@@ -39,12 +39,17 @@ class Weights:
     """Keeps the values from before a step in a file, so that no second model is in memory."""
 
     def __init__(self, backend: Backend, jitter: int) -> None:
-        self._backend = backend
-        self._jitter = np.random.default_rng(abs(jitter)) if jitter else None
+        self._backend, self._seed = backend, jitter
         self._sign = -1 if jitter < 0 else 1
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 It lasts as long as the process.
+        self.start()
+
+    def start(self) -> None:
+        """Begin with no weight known."""
+        self._jitter = np.random.default_rng(abs(self._seed)) if self._seed else None
         self._known: dict[int, _Weight] = {}
         self._shapes: Counter[str] = Counter()
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 It lasts as long as the process.
+        self._file.truncate(0)
 
     def follow(self, variable: Any, layer: Any = None) -> str:
         """Add a variable, if it is new, and return its key."""

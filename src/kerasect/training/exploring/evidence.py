@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import get_args
 
 from kerasect.backends import BACKENDS
-from kerasect.model.answers import Difference
+from kerasect.inside.traces.differences import Difference
 from kerasect.model.outcomes import FAILURES
 from kerasect.model.probe import ScriptProbe
 from kerasect.model.record import Record

@@ -6,18 +6,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import msgspec
-
-from kerasect.inside.readings import ReadingKind
-from kerasect.model.answers import Difference, DifferenceKind
+from kerasect.inside.traces.comparing import compare
+from kerasect.inside.traces.differences import Difference, DifferenceKind
+from kerasect.inside.traces.readings import ReadingKind
+from kerasect.inside.traces.snapshots import Snapshot
 from kerasect.model.cell import Cell
-from kerasect.model.events import Snapshot
 from kerasect.model.outcomes import AuditStatus
 from kerasect.model.probe import AuditPlan, ScriptProbe
 from kerasect.running.measurer import Measurer
 from kerasect.text import digest
 from kerasect.training import runs
-from kerasect.training.comparing import compare
 from kerasect.training.runs import Reference, Run
 
 STEPS = 4
@@ -121,7 +119,7 @@ class Judge:
         run = self._runs[side.words, script]
         hidden = {kind for each in self.ignored for kind in _READINGS.get(each, ())}
         trace = [
-            msgspec.structs.replace(
+            replace(
                 snapshot,
                 readings=[each for each in snapshot.readings if each.kind not in hidden],
                 shared_draws=[] if "draws" in self.ignored else snapshot.shared_draws,
@@ -175,4 +173,4 @@ def _by_name(snapshot: Snapshot) -> Snapshot:
     """A loaded model's weights are new variables with the old names."""
     kinds = ("update", "statistics", "log")
     readings = [replace(each, key=each.name) for each in snapshot.readings if each.kind in kinds]
-    return msgspec.structs.replace(snapshot, at="", readings=readings, shared_draws=[])
+    return replace(snapshot, at="", readings=readings, shared_draws=[])

@@ -1,7 +1,4 @@
-"""What a trace holds of one array, and whether two such readings agree.
-
-The harness imports this too, so `audit` judges by the same code as a probe in its own process.
-"""
+"""What a trace holds of one array, and whether two such readings agree."""
 
 from __future__ import annotations
 
@@ -31,6 +28,8 @@ ReadingKind = Literal[
     "log",
     "prediction",
 ]
+Quantity = Literal["value", "size", "length", "shape"]
+"""What is shown of an array: one element, its norm, or how it is laid out."""
 # What float32 cannot resolve: a share of the values' level, and an amount.
 _RESOLUTION: dict[ReadingKind, tuple[float, float]] = {
     "update": (3e-7, 1e-12),
@@ -115,28 +114,29 @@ class Pair:
             distance = abs(self.right.size - self.seen.size)
         return distance / self.allowance if math.isfinite(distance) else math.inf
 
-    def numbers(self, longest: int = 1) -> tuple[Any, Any, str]:
-        """Return what to show of the right side and of the other, and the verb for it.
+    def numbers(self, longest: int = 1) -> tuple[Any, Any, Quantity]:
+        """Return what to show of the right side and of the other, and which quantity that is.
 
         Of arrays with up to `longest` elements, that is the element in which they differ most.
         """
         right, seen = self.right, self.seen
         if right and seen and right.count != seen.count:
-            return right.count, seen.count, "has length"
+            return right.count, seen.count, "length"
         if right and seen and right.shape != seen.shape:
-            return right.shape, seen.shape, "has shape"
+            return right.shape, seen.shape, "shape"
         if self.either.count > longest:
-            return right.size if right else 0, seen.size if seen else 0, "has size"
+            return right.size if right else 0, seen.size if seen else 0, "size"
         sides = (each.sums if each else [0.0] * longest for each in (right, seen))
         one, other = max(zip(*sides), key=lambda both: _gap(*both))
-        return one, other, "is"
+        return one, other, "value"
 
     def in_words(self, on_right: str, longest: int = 1) -> str:
         """Return how they differ, as in "is 2, and 1 on one replica"."""
-        one, other, verb = self.numbers(longest)
-        style = "" if verb == "has shape" else ".6g"
+        one, other, quantity = self.numbers(longest)
+        verb = "is" if quantity == "value" else f"has {quantity}"
+        style = "" if quantity == "shape" else ".6g"
         words = f"{verb} {other:{style}}, and {one:{style}} {on_right}"
-        if verb == "has size" and math.isfinite(self.distance):
+        if quantity == "size" and math.isfinite(self.distance):
             words += f"; they are {self.distance / self.size:.0%} apart"
         return words
 

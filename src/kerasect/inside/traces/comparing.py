@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from kerasect.inside.readings import MARGIN, TOLERANCE, Pair, ReadingKind, paired
-from kerasect.model.answers import Difference, DifferenceKind
-from kerasect.model.events import Snapshot
-from kerasect.model.record import json_safe
+from .differences import Difference, DifferenceKind
+from .readings import MARGIN, TOLERANCE, WIDTH, Pair, ReadingKind, paired
+from .snapshots import Snapshot
 
 _TOO_NOISY = 0.5
 _BFLOAT16_TOLERANCE = 0.03
@@ -22,6 +22,7 @@ _WORDS: dict[ReadingKind, tuple[DifferenceKind, str]] = {
     "gradient": ("gradient", "the gradient of"),
     "update": ("weight", "the update of"),
     "statistics": ("weight", "the update of the moving statistics"),
+    "weight": ("weight", "the weight"),
     "optimizer": ("optimizer", "the optimizer's"),
     "log": ("log", "the logged"),
     "prediction": ("prediction", "the result of"),
@@ -44,10 +45,17 @@ class Comparison:
     """Whether some steps of every training in the traces were compared."""
 
 
-def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str) -> Comparison:
+def compare(
+    right: Trace,
+    seen: Trace,
+    controls: Sequence[Trace],
+    on_right: str,
+    tolerance: float = TOLERANCE,
+) -> Comparison:
     """Compare `seen` with `right`, which `on_right` names, as in "on one replica".
 
-    Each of `controls` is `right` again, with its weights moved by a few rounding errors.
+    Each of `controls` is `right` again, with its weights moved by a few rounding errors. Beyond
+    that noise, a value may differ by `tolerance` times its size.
     """
     result = Comparison()
     layers = {name: facts for each in (*right, *seen) for name, facts in each.layers.items()}
@@ -56,18 +64,18 @@ def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str)
     parted: set[str] = set()
     """The optimizers' variables, if a step that was not compared has left them unequal."""
     shared: list[Difference] = []
-    for at, (ours, theirs) in enumerate(zip(right, seen, strict=False)):
+    for at, (ours, theirs) in enumerate(zip(right, seen)):
         if {"raised", "stopped"} & {ours.moment, theirs.moment}:
             continue
         if (ours.call, ours.at, ours.moment) != (theirs.call, theirs.at, theirs.moment):
             result.notes.append(f"The two runs took different courses at {theirs.at}.")
             result.is_whole = False
             break
-        pairs = _pairs(ours, theirs, [each[at] for each in controls if at < len(each)])
+        pairs = _pairs(ours, theirs, [each[at] for each in controls if at < len(each)], tolerance)
         pairs = [p for p in pairs if not (p.either.kind == "optimizer" and p.either.key in parted)]
         if parted and (theirs.moment, theirs.step) == ("step", 1) and not _starts_afresh(pairs):
             skipped[theirs.fit] = "its optimizer goes on from steps that could not be compared"
-        result.differences = list(_diverged(theirs))
+        result.differences = [*_diverged(theirs), *_unmatched(ours, theirs, on_right)]
         # Both sides go on with equal draws, so this need not hide what comes later.
         shared = shared or list(_shared_draws(ours, theirs, layers))
         if reason := skipped.get(theirs.fit) or _obstacle(ours, theirs, pairs):
@@ -95,12 +103,14 @@ def compare(right: Trace, seen: Trace, controls: Sequence[Trace], on_right: str)
 
 
 def _title(snapshot: Snapshot) -> str:
-    return f"The {'loop' if snapshot.call == 'loop' else snapshot.call} at {snapshot.at}"
+    return f"The {snapshot.call} at {snapshot.at}".removesuffix(" at ")
 
 
-def _pairs(ours: Snapshot, theirs: Snapshot, controls: Sequence[Snapshot]) -> list[Pair]:
-    is_coarse = any("bfloat16" in word for word in ours.uses)
-    tolerance = _BFLOAT16_TOLERANCE if is_coarse else TOLERANCE
+def _pairs(
+    ours: Snapshot, theirs: Snapshot, controls: Sequence[Snapshot], tolerance: float
+) -> list[Pair]:
+    if any("bfloat16" in word for word in ours.uses):
+        tolerance = _BFLOAT16_TOLERANCE
     pairs = paired(ours.readings, theirs.readings, [each.readings for each in controls], tolerance)
     is_split = len(theirs.shares) != len(ours.shares)
     return [pair for pair in pairs if not (is_split and _OF_ONE_SHARE.search(pair.either.name))]
@@ -133,6 +143,8 @@ def _obstacle(ours: Snapshot, theirs: Snapshot, pairs: Sequence[Pair]) -> str | 
         return f"one run was given {sum(ours.shares)} rows, and the other {sum(theirs.shares)}"
     if theirs.moment == "step" and ours.replicas != theirs.replicas and len({*theirs.shares}) > 1:
         return f"batch {theirs.step} does not split evenly, which weights its rows unequally"
+    if theirs.moment == "trained" and not all(math.isfinite(each.size) for each in ours.readings):
+        return "some of the right values are not finite"
     updates = [pair for pair in pairs if pair.either.kind == "update"]
     if updates and not any(pair.excess > 1 or _is_telling(pair) for pair in updates):
         return "rounding alone changes its updates too much, or makes them NaN"
@@ -153,17 +165,27 @@ def _diverged(snapshot: Snapshot) -> Iterator[Difference]:
     """The replicas must agree with each other, whatever else cannot be compared."""
     for each in snapshot.readings:
         if each.has_diverged:
-            yield Difference(
-                fit=snapshot.fit,
-                step=snapshot.step,
-                at=snapshot.at,
-                call=snapshot.call,
+            yield _at(
+                snapshot,
                 kind="copies",
                 name=each.name,
                 layer=each.layer,
-                difference=json_safe(each.spread),
+                difference=_for_json(each.spread),
                 text=f"the replicas' copies of {each.name} differ by {each.spread:.4g}",
             )
+
+
+def _unmatched(ours: Snapshot, theirs: Snapshot, on_right: str) -> Iterator[Difference]:
+    """After a whole training, a log or a variable that only one side has is a difference."""
+    if theirs.moment != "trained":
+        return
+    right, seen = ({(each.kind, each.key) for each in side.readings} for side in (ours, theirs))
+    for each in (*ours.readings, *theirs.readings):
+        if (each.kind, each.key) in right ^ seen:
+            kind, words = _WORDS[each.kind]
+            how = "exists only" if (each.kind, each.key) in right else "is missing"
+            text = f"{words} {each.name} {how} {on_right}"
+            yield _at(theirs, kind=kind, name=each.name, text=text)
 
 
 def _shared_draws(
@@ -173,11 +195,8 @@ def _shared_draws(
         return
     for name in theirs.shared_draws[:1]:
         layer_class, line = layers.get(name, (None, None))
-        yield Difference(
-            fit=theirs.fit,
-            step=theirs.step,
-            at=theirs.at,
-            call=theirs.call,
+        yield _at(
+            theirs,
             kind="draws",
             name=name,
             layer=name,
@@ -202,23 +221,33 @@ def _differences(
     loss = [pair for pair in wrong["log"] if pair.either.name == "loss"]
     gradients = [pair for pair in wrong["gradient"] if pair.either.key in weights]
     logs = [pair for pair in wrong["log"] if pair not in loss]
-    moved = [*wrong["update"], *wrong["statistics"], *wrong["optimizer"]]
+    moved = [*wrong["update"], *wrong["statistics"], *wrong["weight"], *wrong["optimizer"]]
+    # One element of an update says little, but one of a small trained weight can be checked.
+    longest = WIDTH if snapshot.moment == "trained" else 1
     for pair in (*wrong["output"][:1], *loss, *gradients[-1:], *moved, *logs, *wrong["prediction"]):
         named = weights[pair.either.key] if pair.either.kind == "gradient" else pair.either
         kind, words = _WORDS[pair.either.kind]
-        one, several, _ = pair.numbers()
-        apart = None if isinstance(one, str) else abs(one - several)
+        one, several, quantity = pair.numbers(longest)
         layer_class, line = layers.get(named.layer or "", (None, None))
-        yield Difference(
-            fit=snapshot.fit,
-            step=snapshot.step,
-            at=snapshot.at,
-            call=snapshot.call,
+        yield _at(
+            snapshot,
             kind=kind,
             name=named.name,
             layer=named.layer,
             layer_class=layer_class,
             line=line or None,
-            text=f"{words} {named.name} {pair.in_words(on_right)}",
-            **json_safe({"one": one, "several": several, "difference": apart}),
+            text=f"{words} {named.name} {pair.in_words(on_right, longest)}",
+            quantity=quantity,
+            one=_for_json(one),
+            several=_for_json(several),
+            difference=None if quantity == "shape" else _for_json(abs(one - several)),
         )
+
+
+def _at(snapshot: Snapshot, **facts: Any) -> Difference:
+    return Difference(snapshot.fit, snapshot.step, snapshot.call, snapshot.at, **facts)
+
+
+def _for_json(value: float | str) -> float | str:
+    is_plain = isinstance(value, str) or math.isfinite(value)
+    return value if is_plain else str(value).replace("nan", "NaN")
