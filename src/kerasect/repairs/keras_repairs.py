@@ -7,8 +7,8 @@ Import this once, before you build a model:
     keras_repairs.without("xla")  # To leave some out. `only` keeps just those that it names.
     print(keras_repairs.active())
 
-Each repair but "extra-step" acts only under a `tf.distribute` strategy, and none of them is saved
-with a model. On a Keras release that is not listed in `MEASURED`, this warns and changes nothing.
+Each repair but "extra-step" and "half-penalty" acts only under a `tf.distribute` strategy, and none
+is saved with a model. On a Keras release that `MEASURED` lacks, this warns and changes nothing.
 """
 
 from __future__ import annotations
@@ -56,7 +56,9 @@ NAMES = (
     "ema",
     "empty-share",
     "extra-step",
+    "float8",
     "generator",
+    "half-penalty",
     "moving-statistics",
     "multi-worker",
     "no-call",
@@ -66,6 +68,7 @@ NAMES = (
     "shared-noise",
     "steps-per-execution",
     "strings",
+    "summed-on-batch",
     "test-on-batch",
     "unreduced-loss",
     "unseeded-noise",
@@ -181,6 +184,11 @@ def _can_meet() -> bool:
 
 def _summed(values: Any) -> Any:
     return tf.distribute.get_replica_context().all_reduce("SUM", list(values))
+
+
+def _largest(value: Any) -> Any:
+    everyone = tf.distribute.get_replica_context().all_gather(value[None], axis=0)
+    return tf.ensure_shape(tf.reduce_max(everyone, axis=0), value.shape)
 
 
 def _branch(
@@ -482,6 +490,62 @@ def _repair_loss_scaling() -> None:
         if not _can_meet():
             return finite
         return tf.equal(_summed([tf.cast(tf.logical_not(finite), "float32")])[0], 0)
+
+
+def _repair_float8() -> None:
+    @_replace(keras.optimizers.Optimizer, "_overwrite_variables_directly_with_gradients", "float8")
+    def take_the_largest(original: Any, optimizer: Any, grads: Any, variables: Any) -> Any:
+        """A float8 layer's new scales come as gradients, and each replica keeps its own."""
+        is_scale = [getattr(each, "overwrite_with_gradient", False) for each in variables]
+        if not (any(is_scale) and _can_meet()):
+            return original(optimizer, grads, variables)
+        grads = [_largest(each) if is_one else each for each, is_one in zip(grads, is_scale)]
+        return original(optimizer, grads, variables)
+
+
+def _repair_summed_losses() -> None:
+    from keras.src.trainers.compile_utils import CompileLoss
+
+    if hasattr(CompileLoss, "replicas_repeat_rows"):  # This Keras has the patch.
+        return
+
+    @_replace(CompileLoss, "__call__", "summed-on-batch")
+    def remember(original: Any, compiled: Any, *arguments: Any, **keywords: Any) -> Any:
+        _replica.compiled_loss = compiled
+        try:
+            return original(compiled, *arguments, **keywords)
+        finally:
+            vars(_replica).pop("compiled_loss", None)
+
+    def share_the_sum(original: Any, loss: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Every replica sums the whole batch, and their gradients are then added up."""
+        value = original(loss, *arguments, **keywords)
+        # Keras already divides a sum that a layer adds, or that is part of each row's loss.
+        given = getattr(getattr(_replica, "compiled_loss", None), "_flat_losses", None) or ()
+        is_summed = loss.reduction == "sum" and any(loss is each.loss for each in given)
+        return value / _replicas() if is_summed and _all_see_one_batch() else value
+
+    for kind in {each for each in vars(keras.losses).values() if isinstance(each, type)}:
+        if "__call__" in vars(kind):
+            _replace(kind, "__call__", "summed-on-batch")(share_the_sum)
+
+
+def _repair_half_penalties() -> None:
+    @_replace(keras.Model, "_aggregate_additional_loss", "half-penalty")
+    def widen(original: Any, model: Any, loss: Any) -> Any:
+        """Keras stacks a penalty in half precision with the loss, and raises on one device too."""
+        penalty = original(model, loss)
+        if model._compile_loss is None or penalty.dtype not in (tf.float16, tf.bfloat16):
+            return penalty
+        return tf.cast(penalty, model._compile_loss.dtype)
+
+    def widen_first(original: Any, regularizer: Any, x: Any) -> Any:
+        """L1 keeps its factor as a float32 tensor, and multiplies without casting it."""
+        is_half = tf.is_tensor(x) and x.dtype in (tf.float16, tf.bfloat16)
+        return original(regularizer, tf.cast(x, regularizer.l1.dtype) if is_half else x)
+
+    if _is_before("3.14.0"):
+        _replace(keras.regularizers.L1, "__call__", "half-penalty")(widen_first)
 
 
 def _repair_weighted_mean() -> None:
@@ -882,6 +946,9 @@ def _install() -> None:
         _repair_clipping()
         _repair_accumulation()
         _repair_loss_scaling()
+        _repair_float8()
+        _repair_summed_losses()
+        _repair_half_penalties()
         _repair_weighted_mean()
         _repair_logged_loss()
         _repair_counts()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -138,3 +139,9 @@ class Backend:
             self._follower.recorder.flow.note_batch([self._keras.tree.flatten(arguments[-1:])])
         with self.in_step():
             return original(*arguments, **keywords)
+
+
+def named(name: str, keras: Any, seen: Seen) -> Backend:
+    """Return the `Backend` of this name. Only its own module is imported."""
+    kind: type[Backend] = importlib.import_module(f".on_{name}", __package__).BACKEND
+    return kind(keras, seen)

@@ -30,6 +30,10 @@ class Jax(Backend):
         if self._follower.plan["across"] == "replicas":
             replace(self._keras.distribution.DataParallel, "__init__", self._make_distribution)
 
+    def hurry(self) -> None:
+        """Compile with XLA's cheapest settings."""
+        jax.config.update("jax_disable_most_optimizations", True)
+
     def give_replicas(self) -> None:
         """Set a `DataParallel` for the rest of the script, or until `clear_session`."""
         distributions = self._keras.distribution

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from ..traces.readings import Reading, ReadingKind
 from ..traces.snapshots import Moment, Snapshot
 from . import sketches
-from .backend import Backend, Seen
+from .backend import Seen, named
 from .draws import Draws
 from .steps import Flow
 from .weights import Weights
@@ -45,8 +44,7 @@ class Recorder:
     ) -> None:
         self._keep = keep
         self.seen = Seen()
-        module = importlib.import_module(f".on_{backend}", __package__)
-        self.backend: Backend = module.BACKEND(keras, self.seen)
+        self.backend = named(backend, keras, self.seen)
         self.weights = Weights(self.backend, jitter)
         self.flow = Flow(keras, self.backend, self.weights, self.seen)
         self.draws = Draws(keras, self.backend, self.seen)

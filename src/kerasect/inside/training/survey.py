@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from .backend import Seen, named
 from .draws import AUGMENTS
 
 keras: Any = importlib.import_module("keras")
@@ -81,6 +82,7 @@ Trial = Callable[[Any], dict[str, Any]]
 
 def main(inputs: dict[str, str], labels: dict[str, str]) -> None:
     """Print the survey. `inputs` and `labels` are the sources of each kind of data, by name."""
+    named(keras.backend.backend(), keras, Seen()).hurry()
     trials: dict[str, Trial] = {
         "layer": lambda layer: _try_layer(layer, inputs),
         "loss": lambda loss: _try_on_labels(loss, labels),

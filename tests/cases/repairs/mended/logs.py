@@ -59,3 +59,30 @@ for where in (alone, strategy):
     model = model_on(where)
     model.fit(((x[:4], y[:4]) for _ in range(10)), shuffle=False, verbose=0)
     assert model.optimizer.iterations.numpy() == 10
+
+
+def stepped(where, loss, *first, **options):
+    model = model_on(where, loss, *first, **options)
+    logs = [call(x, y)[0] for call in (model.train_on_batch, model.test_on_batch)]
+    model.fit(x[:8], y[:8], batch_size=4, shuffle=False, verbose=0)
+    return np.concatenate([logs, *map(np.ravel, model.get_weights())])
+
+
+summed = keras.losses.MeanSquaredError(reduction="sum")
+for loss in (summed, lambda a, b: keras.losses.mean_absolute_error(a, b) + 0 * summed(a, b)):
+    np.testing.assert_allclose(stepped(strategy, loss), stepped(alone, loss), 1e-5)
+half = {"activity_regularizer": "l1", "dtype": "mixed_float16"}
+np.testing.assert_allclose(stepped(strategy, "mse", **half), stepped(alone, "mse", **half), 1e-2)
+
+
+def in_float8(where, optimizer):
+    with where.scope():
+        model = keras.Sequential([keras.Input((2,)), layers.Dense(1, kernel_initializer="ones")])
+        model.quantize("float8")
+        model.compile(optimizer(), "mse", jit_compile=False)
+    model.fit(x[:8], y[:8], batch_size=4, shuffle=False, verbose=0)
+    return np.concatenate([np.ravel(each) for each in model.get_weights()])
+
+
+for make in (keras.optimizers.SGD, lambda: keras.optimizers.SGD(gradient_accumulation_steps=2)):
+    np.testing.assert_allclose(in_float8(strategy, make), in_float8(alone, make), 2e-3)
