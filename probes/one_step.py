@@ -6,7 +6,8 @@
 # variants = [
 #     "logged_loss", "noise", "empty_share", "no_call", "summed_on_batch", "added_loss",
 #     "float8", "clipping", "moving_mean", "overflow", "predict_on_batch", "test_on_batch",
-#     "unreduced_loss", "batch_counts", "on_batch_counts",
+#     "unreduced_loss", "batch_counts", "on_batch_counts", "uneven_batch", "empty_convolution",
+#     "empty_f_score", "synchronized_losses",
 # ]
 # backends = ["tensorflow", "jax"]
 # order = 8
@@ -98,6 +99,40 @@ def empty_share(run):
     run.check("weights are not finite", lost == 0, f"{lost} of {len(values)} values")
 
 
+def uneven_batch(run):
+    """The first replica gets one row more than the others."""
+    if probekit.backend() == "jax":
+        run.unsupported("JAX takes only batches that split evenly")
+    model, x = compiled(run, rate=0.1), np.ones((run.replicas + 1, 1), "float32")
+    fit(model, x, 0 * x)
+    # The size of the step is for `sync` to judge.
+    run.check("did not train", model.get_weights()[0] < 1)
+
+
+def empty_convolution(run):
+    """As in `empty_share`, the last batch leaves a replica without rows."""
+    if probekit.backend() == "jax":
+        run.unsupported("JAX takes only batches that split evenly")
+    layers = keras.layers
+    front = (lambda: layers.Reshape((4, 1)), lambda: layers.SeparableConv1D(2, 2), layers.Flatten)
+    model, x = compiled(run, *front, width=4, rate=0.01), np.ones((run.replicas + 1, 4), "float32")
+    fit(model, x, x[:, :1], batch_size=run.replicas)
+    run.check(
+        "weights are not finite", all(np.isfinite(each).all() for each in model.get_weights())
+    )
+
+
+def empty_f_score(run):
+    """The same, where each step runs eagerly."""
+    strategy = run.strategy()
+    if not hasattr(keras.metrics, "F1Score"):
+        run.unsupported("it has no F1Score")
+    model, x = compiled(run), np.ones((run.replicas + 1, 1), "float32")
+    with strategy.scope():
+        model.compile("sgd", "mse", metrics=[keras.metrics.F1Score(name="f")], run_eagerly=True)
+    expect(run, "wrong score", np.mean(fit(model, x, x, batch_size=run.replicas)["f"]), 1.0)
+
+
 def no_call(run):
     """GANs and autoencoders often have a train_step, and no call of their own."""
     strategy = run.strategy()
@@ -157,6 +192,33 @@ def added_loss(run):
         raise
     by_object, by_mean = (1 - weight.item() for weight in model.get_weights()[:2])
     expect(run, "wrong step", by_object / by_mean, 1.0)
+
+
+def synchronized_losses(run):
+    """A layer adds a loss, and then the replicas meet in a synchronized batch norm.
+
+    A later layer adds the same loss, so other faults in the step's size cancel out.
+    """
+
+    class Penalised(keras.layers.Layer):
+        def build(self, shape):
+            self.early, self.late = (
+                self.add_weight(shape=(1, 1), initializer="ones", name=name) for name in "ab"
+            )
+            self.norm = keras.layers.BatchNormalization(synchronized=True)
+            self.norm.build(shape)
+
+        def call(self, x, training=None):
+            self.add_loss((x * self.early)[0, 0])
+            normalised = self.norm(x, training=training)
+            self.add_loss((x * self.late)[0, 0])
+            return normalised + 0 * (self.early + self.late)  # No gradient may be None.
+
+    model = compiled(run, Penalised, start="zeros", rate=0.1)
+    fit(model, ones(run), 0 * ones(run))
+    layer = model.layers[0]
+    early, late = (1 - weight.numpy().item() for weight in (layer.early, layer.late))
+    expect(run, "wrong step", early / late, 1.0)
 
 
 def float8(run):

@@ -80,6 +80,7 @@ def test_a_difference_is_placed_and_explained(real, script, words, fault, first)
     ("script", "words"),
     [
         ("training/recurrent", "--keras 3.16.0 -- lstm"),
+        ("training/penalty_and_norm", "--keras 3.16.0+repairs"),
         pytest.param("training/own_loop", "--keras 3.16.0+repairs", marks=SLOW),
         pytest.param("training/recurrent", "--keras 3.16.0 --against tf-keras -- mha", marks=SLOW),
         pytest.param("training/gate", "--keras 3.16.0", marks=SLOW),
@@ -133,3 +134,10 @@ def test_a_replica_without_rows_spoils_batch_norm_only_without_the_repairs(real)
     )
     assert "empty-share" in [each["fault"] for each in plain["faults"]]
     assert (repaired["status"], repaired["steps"]) == ("same", 2)
+
+
+@SLOW
+def test_a_masked_loss_with_a_call_of_its_own_is_no_false_alarm(real):
+    answer = audit(real, "training/masked_focal", "--keras 3.16.0")
+    assert answer["status"] == "inconclusive"
+    assert "the loss is masked" in answer["notes"][0]

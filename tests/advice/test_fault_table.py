@@ -116,7 +116,7 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
         fit=1, step=1, call="fit", at=None, kind=kind, name="", layer_class=layer, text=""
     )
     records = [make_record(**side) for side in sides]
-    found = causes.of_change([first], {layer, "training=False"}, records, known)
+    found = causes.of_change([first], {layer, "training=False"}, "", records, known)
     assert {each["fault"]: each["measured"] for each in found} == named
     assert not any(each["on_purpose"] for each in found)
 
@@ -124,6 +124,7 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
 WIRED = "inputs = keras.Input((4,))\n"
 ADDS = "class A(Layer):\n    def call(self, a, b): self.add_loss(keras.losses.{}(a, b))"
 HALF = "policy('mixed_bfloat16')\nDense(activity_regularizer='l2', dtype={})"
+UNREDUCED = "Dense(kernel_regularizer={})\nm.compile(loss=Huber(reduction=None))"
 STEP = "class A({}):\n    def train_step(self, x): pass\n"
 
 
@@ -149,6 +150,25 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         (ADDS.format("huber"), {}),
         (HALF.format("None"), {"half-penalty": [2], "activity-regularizer": [2]}),
         (HALF.format("'float32'"), {"activity-regularizer": [2]}),
+        ("Bidirectional(LSTM(2), trainable=False)", {"frozen-wrapper": [1]}),
+        ("TimeDistributed(Dense(2, trainable=False))\nLSTM(2, trainable=False)", {}),
+        ("class A(Layer): d = layers.Dense(1)\nA(trainable=False)", {"frozen-wrapper": [2]}),
+        ("class A(Layer): w = add_weight()\nA(trainable=False)", {}),
+        ("policy('mixed_bfloat16')\nTopKCategoricalAccuracy()", {"half-top-k": [2]}),
+        ("policy('mixed_bfloat16')\nTopKCategoricalAccuracy(), Softmax(dtype='float32')", {}),
+        (UNREDUCED.format("'l2'"), {"unreduced-penalty": [2]}),
+        (UNREDUCED.format("None"), {}),
+        ("[Input((3,), dtype='uint8'), LayerNormalization()]", {"integer-norm": [1]}),
+        ("i = Input((3,), dtype=tf.int32)\nRMSNormalization()(i)", {"integer-norm": [2]}),
+        ("x = Input((3,), dtype='int32')\nx = table(x)\nx = LayerNormalization()(x)", {}),
+        ("BatchNormalization(synchronized=True)\nself.add_loss(x)", {"synchronized-losses": [1]}),
+        ("F1Score()\nm.compile(run_eagerly=True)", {"empty-f-score": [1]}),
+        (
+            "m.save(f)\nELU(activity_regularizer=r)",
+            {"saved-penalty": [2], "activity-regularizer": [2]},
+        ),
+        ("SpectralNormalization(d)\nm.quantize('int8')", {"quantized-spectral-norm": [1]}),
+        ("SpectralNormalization(d)\nx.astype('int8')", {}),
         (STEP.format("keras.Model"), {"no-call": [1]}),
         (STEP.format("keras.Model") + "    def call(self, x): pass", {}),
         (STEP.format("keras.Sequential"), {}),

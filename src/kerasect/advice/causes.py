@@ -14,6 +14,9 @@ from kerasect.backends import BACKENDS
 from kerasect.inside.traces.differences import Difference
 from kerasect.model.record import KerasRelease, Record
 
+_OF_ANY_DATA = ("short-batch", "uneven-batch", "empty-convolution")
+"""The features that come from the number of rows, which no code shows."""
+
 
 def on_replicas(
     differences: Sequence[Difference],
@@ -25,12 +28,11 @@ def on_replicas(
     """The known faults that would show as these differences, in a feature that the script uses."""
     if not differences:
         return []
-    # Any data may end in a short batch.
-    needs = {*catalogue().needs_named(uses), *source.needs_in(code), "short-batch"}
+    needs = _needs(uses, code)
     table = FaultTable(evidence.gather(known, record.devices, record.backend))
-    seen = [f"{each.kind} {each.name} {each.several}" for each in differences]
+    seen = [f"{each.kind} {each.name} {each.several} in {each.call}" for each in differences]
     beyond_state = [each for each in differences if each.kind not in ("optimizer", "draws")]
-    moved = [f"{each.kind} {each.layer_class}" for each in beyond_state or differences]
+    moved = [_beginning(each) for each in beyond_state or differences]
     faults = []
     for name, fault in catalogue().on(record.backend).items():
         finding = table.of_release(record.release).of_fault(fault)
@@ -38,7 +40,8 @@ def on_replicas(
         # A fault that needs no feature fits any script, so it is named only where it was measured.
         possible = fault.need in needs and (measured or not finding) if fault.need else measured
         if fault.one_device:
-            fits = fault.grows_with_replicas and all(re.search(fault.shows, each) for each in moved)
+            can_show = fault.grows_with_replicas or not fault.silent
+            fits = can_show and all(re.search(fault.shows, each) for each in moved)
         else:
             fits = any(re.search(fault.shows, each) for each in seen)
         if possible and fits:
@@ -60,18 +63,18 @@ def on_replicas(
 def of_change(
     differences: Sequence[Difference],
     uses: set[str],
+    code: str,
     sides: Sequence[Record],
     known: Sequence[Record],
 ) -> list[dict[str, Any]]:
     """The known faults and differences between Kerases that would begin as this one does."""
     if not differences:
         return []
-    seen = f"{differences[0].kind} {differences[0].layer_class}"
-    needs = catalogue().needs_named(uses)
+    seen, needs = _beginning(differences[0]), _needs(uses, code)
     causes = [
         _cause(name, each, measured=True)
         for name, each in catalogue().differences.items()
-        if re.search(each.shows, seen) and each.need in ("", *needs)
+        if re.search(each.shows, seen) and uses.issuperset(each.uses)
         if sum(each.holds_for(side.release) for side in sides) == 1
     ]
     # One device is enough for these faults, so results from any kind of device count.
@@ -83,6 +86,14 @@ def of_change(
             if having.count(True) == 1:
                 causes.append(_cause(name, fault, measured=None not in having))
     return causes
+
+
+def _needs(uses: set[str], code: str) -> set[str]:
+    return {*catalogue().needs_named(uses), *source.needs_in(code), *_OF_ANY_DATA}
+
+
+def _beginning(difference: Difference) -> str:
+    return f"{difference.kind} {difference.layer_class or difference.name}"
 
 
 def _has(table: FaultTable, release: KerasRelease, fault: KnownFault) -> bool | None:

@@ -27,6 +27,14 @@ Pattern = Literal[
     "summed loss on one batch",
     "loss object in add_loss",
     "activity regularizer in half precision",
+    "top-k metric in half precision",
+    "trainable=False around layers",
+    "unreduced loss with a regularizer",
+    "saved activity regularizer",
+    "eager F-score",
+    "normalization of integers",
+    "synchronized batch norm with added losses",
+    "quantized spectral normalization",
 ]
 
 
@@ -65,9 +73,9 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
     silent: bool
     probes: tuple[str, ...]
     shows: str = "(?!)"
-    """A regular expression for how `audit` sees it, over a difference's kind, name and value.
+    """A regular expression for how `audit` sees it, over a difference as in `log loss 2.0 in fit`.
 
-    For a fault on one device it is over the first difference's kind and its layer's class.
+    For a fault on one device it is over the difference's kind, and its layer's class or its name.
     """
     fails_check: ParityCheck | None = None
     """The check of `parity` that a silent fault fails. Later checks say nothing of it."""
@@ -120,8 +128,8 @@ class KnownDifference(msgspec.Struct, frozen=True, forbid_unknown_fields=True, r
     """The releases that train in this way. One side must be among them, and the other not."""
     shows: str
     """A regular expression over the first difference's kind and its layer's class."""
-    need: str = ""
-    """The feature that the script must use, if the layer does not tell."""
+    uses: tuple[str, ...] = ()
+    """The classes and policies that the script must be seen to use, if the layer does not tell."""
 
     def holds_for(self, release: KerasRelease) -> bool:
         """Whether this Keras trains in this way."""

@@ -47,8 +47,8 @@ def audit(request: AuditRequest, progress: OnProgress) -> Audit:
         store = opened.measurer.store
     known = stores.all_records(request.results, progress)
     if request.against:
-        records = [right.record, seen.record]
-        faults = causes.of_change(found.differences, right.uses | seen.uses, records, known)
+        uses, records = right.uses | seen.uses, [right.record, seen.record]
+        faults = causes.of_change(found.differences, uses, script.text, records, known)
     else:
         faults = causes.on_replicas(found.differences, seen.uses, script.text, seen.record, known)
     failed = next((run.record for run in (seen, right) if run.failed), None)

@@ -162,11 +162,11 @@ class _Findings:
             | verdict.right.uses
             | {str(p).partition("=")[0] for p in found.training}
         )
-        if self._request.against:
+        code = self._writer(found)()
+        if self._request.against and not verdict.after_reload:
             records = [verdict.right.record, verdict.seen.record]
-            faults = causes.of_change(verdict.differences, uses, records, self._records)
+            faults = causes.of_change(verdict.differences, uses, code, records, self._records)
         else:
-            code = self._writer(found)()
             faults = causes.on_replicas(
                 verdict.differences, uses, code, verdict.seen.record, self._records
             )

@@ -7,18 +7,20 @@ Import this once, before you build a model:
     keras_repairs.without("xla")  # To leave some out. `only` keeps just those that it names.
     print(keras_repairs.active())
 
-Each repair but "extra-step" and "half-penalty" acts only under a `tf.distribute` strategy, and none
-is saved with a model. On a Keras release that `MEASURED` lacks, this warns and changes nothing.
+"extra-step", "half-penalty" and "half-top-k" also act on one device. The others act only under a
+`tf.distribute` strategy, and none is saved with a model. On a Keras release that is not listed in
+`MEASURED`, this warns and changes nothing.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -54,11 +56,13 @@ NAMES = (
     "clipping",
     "custom-loop",
     "ema",
+    "empty-f-score",
     "empty-share",
     "extra-step",
     "float8",
     "generator",
     "half-penalty",
+    "half-top-k",
     "moving-statistics",
     "multi-worker",
     "no-call",
@@ -69,7 +73,9 @@ NAMES = (
     "steps-per-execution",
     "strings",
     "summed-on-batch",
+    "synchronized-losses",
     "test-on-batch",
+    "uneven-batch",
     "unreduced-loss",
     "unseeded-noise",
     "weighted-mean",
@@ -80,6 +86,7 @@ NAMES = (
 _installed: set[str] = vars(keras).setdefault("_installed_repairs", set())
 _active: set[str] = vars(keras).setdefault("_active_repairs", set())
 _replica = threading.local()  # Each replica runs in a thread of its own.
+_with_losses: weakref.WeakSet[Any] = weakref.WeakSet()  # The layers that have called `add_loss`.
 _given_one_batch: set[Any] = set()  # The strategies that are now in a call like `train_on_batch`.
 
 
@@ -149,6 +156,10 @@ def _is_on_one_machine(strategy: Any) -> bool:
 def _all_see_one_batch() -> bool:
     """Whether every replica has the whole batch, as in `train_on_batch`, and not a share of it."""
     return tf.distribute.get_strategy() in _given_one_batch
+
+
+def _is_half(value: Any) -> bool:
+    return bool(tf.is_tensor(value) and value.dtype in (tf.float16, tf.bfloat16))
 
 
 def _rows_in(data: Any) -> Any:
@@ -229,11 +240,11 @@ def _next_batches(model: Any, iterator: Any) -> list[Any]:
 def _repair_building() -> None:
     from keras.src import backend
 
-    @_replace(keras.Model, "_maybe_symbolic_build", "strings", "generator")
+    @_replace(keras.Model, "_maybe_symbolic_build", "strings", "uneven-batch", "generator")
     def build_from_one_share(
         original: Any, model: Any, iterator: Any = None, data_batch: Any = None
     ) -> Any:
-        """Keras averages the replicas' batches to learn their shapes, which fails for strings."""
+        """Keras averages the shares to learn their shapes. That needs numbers, and equal sizes."""
         strategy = model.distribute_strategy
         if iterator is None or strategy.num_replicas_in_sync == 1:
             return original(model, iterator, data_batch)
@@ -241,7 +252,7 @@ def _repair_building() -> None:
         kept = getattr(iterator.data_adapter, "_first_batches", None)
         if kept and "generator" in _active:
             return original(model, None, kept[0])
-        if "strings" not in _active:
+        if _active.isdisjoint(("strings", "uneven-batch")):
             return original(model, iterator, data_batch)
         batch = next(next(iter(iterator))[-1])
         return original(model, None, strategy.experimental_local_results(batch)[0])
@@ -530,42 +541,61 @@ def _repair_summed_losses() -> None:
             _replace(kind, "__call__", "summed-on-batch")(share_the_sum)
 
 
-def _repair_half_penalties() -> None:
+def _repair_half_precision() -> None:
+    from keras.src import ops
+
+    @_replace(ops, "in_top_k", "half-top-k")
+    def rank_in_float32(original: Any, targets: Any, predictions: Any, k: Any) -> Any:
+        """TensorFlow's operation takes no other type."""
+        wide = tf.cast(predictions, "float32") if _is_half(predictions) else predictions
+        return original(targets, wide, k)
+
     @_replace(keras.Model, "_aggregate_additional_loss", "half-penalty")
     def widen(original: Any, model: Any, loss: Any) -> Any:
         """Keras stacks a penalty in half precision with the loss, and raises on one device too."""
         penalty = original(model, loss)
-        if model._compile_loss is None or penalty.dtype not in (tf.float16, tf.bfloat16):
+        if model._compile_loss is None or not _is_half(penalty):
             return penalty
         return tf.cast(penalty, model._compile_loss.dtype)
 
     def widen_first(original: Any, regularizer: Any, x: Any) -> Any:
         """L1 keeps its factor as a float32 tensor, and multiplies without casting it."""
-        is_half = tf.is_tensor(x) and x.dtype in (tf.float16, tf.bfloat16)
-        return original(regularizer, tf.cast(x, regularizer.l1.dtype) if is_half else x)
+        return original(regularizer, tf.cast(x, regularizer.l1.dtype) if _is_half(x) else x)
 
     if _is_before("3.14.0"):
         _replace(keras.regularizers.L1, "__call__", "half-penalty")(widen_first)
 
 
+@contextlib.contextmanager
+def _own_losses() -> Iterator[None]:
+    """While this replica waits, the others put their added losses in the place of its own."""
+    own = {layer: list(layer._losses) for layer in _with_losses}
+    yield
+    for layer in _with_losses:
+        layer._losses[:] = own.get(layer, [])
+
+
+def _repair_added_losses() -> None:
+    @_replace(keras.Layer, "add_loss", "weighted-mean", "synchronized-losses")
+    def remember(original: Any, layer: Any, loss: Any) -> Any:
+        _with_losses.add(layer)
+        return original(layer, loss)
+
+    @_replace(keras.layers.BatchNormalization, "_moments", "synchronized-losses")
+    def keep_own(original: Any, layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        """The replicas meet in a synchronized batch norm, in the middle of the model's call."""
+        meets = layer.synchronized and _replicas() > 1
+        with _own_losses() if meets else contextlib.nullcontext():
+            return original(layer, *arguments, **keywords)
+
+
 def _repair_weighted_mean() -> None:
     from keras.src.losses import loss
 
-    with_losses: weakref.WeakSet[Any] = weakref.WeakSet()
-
-    @_replace(keras.Layer, "add_loss", "weighted-mean")
-    def remember(original: Any, layer: Any, loss: Any) -> Any:
-        with_losses.add(layer)
-        return original(layer, loss)
-
     def total_of(weights: Any) -> Any:
         """The sum over all replicas, or None where they cannot meet."""
-        # While this replica waits, the others put their own added losses in the same layers.
-        added = [(layer, list(layer._losses)) for layer in with_losses]
-        total = _summed([tf.reduce_sum(weights)])[0] if _can_meet() else None
-        for layer, losses in added:
-            layer._losses[:] = losses
-        return total
+        with _own_losses():
+            return _summed([tf.reduce_sum(weights)])[0] if _can_meet() else None
 
     @_replace(loss, "reduce_values", "weighted-mean")
     def divide_by_all_weights(
@@ -598,6 +628,18 @@ def _repair_logged_loss() -> None:
     def unscale_what_was_scaled(original: Any, value: Any) -> Any:
         """Keras multiplies the logged loss by the replicas, even if it was never divided."""
         return value if value is vars(_replica).pop("unreduced", None) else original(value)
+
+    @_replace(loss, "reduce_values", "empty-share")
+    def reduce_no_rows(
+        original: Any,
+        values: Any,
+        sample_weight: Any = None,
+        reduction: Any = "sum_over_batch_size",
+    ) -> Any:
+        """Where it is known beforehand that a share is empty, Keras leaves its loss unreduced."""
+        value = original(values, sample_weight, reduction)
+        is_void = _replicas() > 1 and reduction not in (None, "none") and value.shape == (0,)
+        return tf.reduce_sum(value) if is_void else value
 
     @_replace(keras.Model, "_compute_loss", "empty-share")
     def nothing_for_no_rows(
@@ -641,6 +683,14 @@ def _results_in(logs: Any) -> list[str]:
     if not isinstance(logs, dict):
         return []
     return [name for name, value in results.items() if logs.get(name) is value]
+
+
+def _repair_f_scores() -> None:
+    @_replace(keras.metrics.FBetaScore, "update_state", "empty-f-score")
+    def skip_no_rows(original: Any, metric: Any, y_true: Any, *rest: Any, **named: Any) -> Any:
+        """Keras refuses the largest value of an empty tensor, if it runs eagerly."""
+        is_void = _replicas() > 1 and tf.is_tensor(y_true) and y_true.shape[:1] == (0,)
+        return None if is_void else original(metric, y_true, *rest, **named)
 
 
 def _repair_counts() -> None:
@@ -948,9 +998,11 @@ def _install() -> None:
         _repair_loss_scaling()
         _repair_float8()
         _repair_summed_losses()
-        _repair_half_penalties()
+        _repair_half_precision()
+        _repair_added_losses()
         _repair_weighted_mean()
         _repair_logged_loss()
+        _repair_f_scores()
         _repair_counts()
         _repair_batch_norm()
         if _is_before("3.14.0"):

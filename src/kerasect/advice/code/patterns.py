@@ -6,29 +6,109 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from kerasect.advice.known_faults import Pattern
 from kerasect.pinfiles.python_syntax import name_of
 
 # These give the symbolic tensors that a functional model is wired from.
 _SYMBOLIC = {"Input", "input", "inputs", "output", "outputs"}
-_HALF = ("mixed_float16", "mixed_bfloat16")
+_HALF = {"mixed_float16", "mixed_bfloat16"}
+_HOLDS_LAYERS = (
+    r"TimeDistributed|Bidirectional|RNN|SpectralNormalization|ConvLSTM\dD|MultiHeadAttention"
+    r"|Group(ed)?QueryAttention|Sequential|Model"
+)
+_TRUNCATING = ("LayerNormalization", "GroupNormalization", "RMSNormalization")
+_UNREDUCED = r".*\breduction=(None|'none'|[\w.]+\.NONE).*"
 
 
 def found_in(tree: ast.AST) -> Iterator[tuple[Pattern, int]]:
     """Yield each pattern in a tree, with its line."""
     nodes = list(ast.walk(tree))
     calls = [node for node in nodes if isinstance(node, ast.Call)]
-    if any(map(_asks_for_a_sum, calls)):
-        on_batch = (c for c in calls if name_of(c.func) in ("train_on_batch", "test_on_batch"))
-        yield from (("summed loss on one batch", call.lineno) for call in on_batch)
-    for layer in (node for node in nodes if isinstance(node, ast.ClassDef)):
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    strings = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    for pattern, fitting in _calls_by_pattern(calls, classes, strings).items():
+        yield from ((pattern, call.lineno) for call in fitting)
+    for layer in classes:
         yield from (("loss object in add_loss", line) for line in _adds_a_loss_object(layer))
-    if any(isinstance(node, ast.Constant) and node.value in _HALF for node in nodes):
-        for call in filter(_has_a_half_penalty, calls):
-            yield "activity regularizer in half precision", call.lineno
-    classes = [node for node in nodes if isinstance(node, ast.ClassDef) and _lacks_call(node)]
-    in_inference = list(filter(_in_inference, calls))
+    yield from (("normalization of integers", line) for line in _normalises_integers(nodes))
+    yield from _in_the_wiring(nodes, calls, list(filter(_lacks_call, classes)))
+
+
+def _calls_by_pattern(
+    calls: list[ast.Call], classes: list[ast.ClassDef], strings: set[Any]
+) -> dict[Pattern, list[ast.Call]]:
+    """The patterns that one call makes, together with something else in its file."""
+
+    def of(names: str, keyword: str = "", value: str = "(?!None$).*") -> list[ast.Call]:
+        named = (call for call in calls if re.fullmatch(names, name_of(call.func)))
+        return [call for call in named if not keyword or _is_given(call, keyword, value)]
+
+    found: dict[Pattern, list[ast.Call]] = {}
+    blocks = "|".join([_HOLDS_LAYERS, *(each.name for each in classes if _makes_layers(each))])
+    found["trainable=False around layers"] = of(blocks, "trainable", "False")
+    if of(".*", "reduction", r"'sum'|.*\.SUM"):
+        found["summed loss on one batch"] = of("(train|test)_on_batch")
+    if of(".*", r"\w+_regularizer"):
+        found["unreduced loss with a regularizer"] = of("compile", "loss", _UNREDUCED)
+    if of("save|save_model|ModelCheckpoint"):
+        found["saved activity regularizer"] = of("ELU|Identity", "activity_regularizer")
+    if of("add_loss|ActivityRegularization") or of(".*", "activity_regularizer"):
+        synchronized = of("BatchNormalization", "synchronized", "True")
+        found["synchronized batch norm with added losses"] = synchronized
+    if of("compile", "run_eagerly", "True"):
+        found["eager F-score"] = of("F(1|Beta)Score")
+    if strings & {"int4", "int8"} and of("quantize"):
+        found["quantized spectral normalization"] = of("SpectralNormalization")
+    if strings & _HALF:
+        widened = of(".*", "dtype", ".*float32.*")
+        penalised = [*of(".*", "activity_regularizer"), *of("ActivityRegularization")]
+        found["activity regularizer in half precision"] = [c for c in penalised if c not in widened]
+        if not of("Dense|Activation|Softmax", "dtype", ".*float32.*"):
+            found["top-k metric in half precision"] = of("(Sparse)?TopKCategoricalAccuracy")
+    return found
+
+
+def _is_given(call: ast.Call, keyword: str, value: str) -> bool:
+    """Whether a call has an argument whose name and source match these regular expressions."""
+    named = (each for each in call.keywords if re.fullmatch(keyword, each.arg or ""))
+    return any(re.fullmatch(value, ast.unparse(each.value)) for each in named)
+
+
+def _normalises_integers(nodes: list[ast.AST]) -> Iterator[int]:
+    """The lines at which an integer Input goes straight into a layer that then truncates."""
+
+    def is_input(node: ast.expr) -> bool:
+        if not isinstance(node, ast.Call) or name_of(node.func) not in ("Input", "InputLayer"):
+            return False
+        return _is_given(node, "dtype", r".*int\d*'?")
+
+    def truncates(node: ast.expr) -> bool:
+        return isinstance(node, ast.Call) and name_of(node.func) in _TRUNCATING
+
+    values = defaultdict(list)
+    for node in (each for each in nodes if isinstance(each, ast.Assign)):
+        values[name_of(node.targets[0])].append(node.value)
+    inputs = {name for name, own in values.items() if all(map(is_input, own))}
+    for other in nodes:
+        match other:
+            case ast.Call(layer, [ast.Name(name)]) if name in inputs and truncates(layer):
+                yield other.lineno
+            case ast.List([first, second, *_]) if is_input(first) and truncates(second):
+                yield second.lineno
+
+
+def _makes_layers(node: ast.ClassDef) -> bool:
+    calls = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+    return any(name_of(getattr(called, "value", called)) == "layers" for called in calls)
+
+
+def _in_the_wiring(
+    nodes: list[ast.AST], calls: list[ast.Call], classes: list[ast.ClassDef]
+) -> Iterator[tuple[Pattern, int]]:
+    """The patterns that depend on how a functional model is wired. `classes` have no call."""
+    in_inference = [call for call in calls if _is_given(call, "training", "False")]
     if not (classes or in_inference):
         return
     symbolic = _symbolic_names(nodes)
@@ -49,11 +129,6 @@ def found_in(tree: ast.AST) -> Iterator[tuple[Pattern, int]]:
             yield "train_step without call", node.lineno
 
 
-def _asks_for_a_sum(call: ast.Call) -> bool:
-    given = (keyword.value for keyword in call.keywords if keyword.arg == "reduction")
-    return any(name_of(each) == "SUM" or getattr(each, "value", "") == "sum" for each in given)
-
-
 def _adds_a_loss_object(layer: ast.ClassDef) -> Iterator[int]:
     """The lines of `add_loss`, in a class that makes a loss object which takes a mean."""
     calls = [node for node in ast.walk(layer) if isinstance(node, ast.Call)]
@@ -66,23 +141,11 @@ def _adds_a_loss_object(layer: ast.ClassDef) -> Iterator[int]:
             return
 
 
-def _has_a_half_penalty(call: ast.Call) -> bool:
-    given = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
-    has_one = given.get("activity_regularizer", "None") != "None"
-    has_one |= name_of(call.func) == "ActivityRegularization"
-    return has_one and "float32" not in given.get("dtype", "")
-
-
 def _lacks_call(node: ast.ClassDef) -> bool:
     """Whether it trains by itself with no call. With another base than Model it may inherit one."""
     methods = {each.name for each in node.body if isinstance(each, ast.FunctionDef)}
     is_model = [name_of(base) for base in node.bases] == ["Model"]
     return is_model and "train_step" in methods and not methods & {"call", "build"}
-
-
-def _in_inference(call: ast.Call) -> bool:
-    given = (keyword.value for keyword in call.keywords if keyword.arg == "training")
-    return any(isinstance(value, ast.Constant) and value.value is False for value in given)
 
 
 def _sources(value: ast.expr) -> set[str]:

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -76,6 +77,8 @@ class TensorFlow(Tensors, Backend):
             replace(strategy, "scope", lambda *_: contextlib.nullcontext())
         strategy.num_replicas_in_sync = property(self._replica_count)
         replace(self._keras.layers.BatchNormalization, "call", self._over_the_whole_batch)
+        self._with_losses: weakref.WeakSet[Any] = weakref.WeakSet()
+        replace(self._keras.layers.Layer, "add_loss", self._add_loss)
 
     def hurry(self) -> None:
         """Switch off Grappler, and the tuning of datasets."""
@@ -187,6 +190,18 @@ class TensorFlow(Tensors, Backend):
         """Whether no function of a step is running or being traced."""
         return not self._depth and tf.executing_eagerly()
 
+    def _add_loss(self, original: Any, layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        self._with_losses.add(layer)
+        return original(layer, *arguments, **keywords)
+
+    def _summed(self, values: Any) -> Any:
+        """While this replica waits, the others put their added losses in the place of its own."""
+        own = {layer: list(layer._losses) for layer in self._with_losses}
+        sums = tf.distribute.get_replica_context().all_reduce("SUM", values)
+        for layer in self._with_losses:
+            layer._losses[:] = own.get(layer, [])
+        return sums
+
     def _over_the_whole_batch(
         self,
         original: Any,
@@ -212,7 +227,7 @@ class TensorFlow(Tensors, Backend):
             """By rows, since a last batch may leave a replica without any."""
             own = tf.reduce_sum(values, axes, keepdims=True)
             count = tf.cast(tf.size(values) // tf.size(own), "float32")
-            total, count = tf.distribute.get_replica_context().all_reduce("SUM", [own, count])
+            total, count = self._summed([own, count])
             return total / count
 
         centred = x - mean(x)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = ("clipnorm", "global_clipnorm", "clipvalue", "gradient_accumulation_steps")
 _REDUCTIONS = {"none": "unreduced-loss", "sum": "summed-loss"}
+_TRUNCATING = ("LayerNormalization", "GroupNormalization", "RMSNormalization")
 _LARGEST_GRADIENT = 4_000_000
 
 
@@ -131,6 +132,9 @@ class Flow:
         keras = self._keras
         if keywords.get("training") is False and not self._seen.in_step:
             self._seen.uses.add("training=False")
+        takes_integers = "int" in str(getattr(next(iter(arguments), None), "dtype", ""))
+        if takes_integers and type(layer).__name__ in _TRUNCATING:
+            self._seen.uses.add("normalization of integers")
         outputs = original(layer, *arguments, **keywords)
         # A cell is called in a loop, for which the layer around it answers.
         is_cell = hasattr(layer, "state_size") and not isinstance(layer, keras.layers.RNN)
@@ -145,7 +149,7 @@ class Flow:
         self, original: Any, loss: Any, y_true: Any, y_pred: Any, *rest: Any, **more: Any
     ) -> Any:
         reduction = str(getattr(loss, "reduction", None) or "none")
-        self._seen.uses.add(_REDUCTIONS.get(reduction, reduction))
+        self._seen.uses.update((type(loss).__name__, _REDUCTIONS.get(reduction, reduction)))
         ignored_class = getattr(loss, "_fn_kwargs", {}).get("ignore_class")
         if getattr(y_pred, "_keras_mask", None) is not None or ignored_class is not None:
             self._note_mask()

@@ -35,7 +35,7 @@ def symptoms(verdict: Verdict) -> dict[Symptom, Difference]:
     for each in verdict.differences:
         if verdict.after_reload:
             found.setdefault("reload", each)
-        elif each.kind == "weight" and each.several == "NaN":
+        elif each.kind == "weight" and each.several in ("NaN", "inf"):
             found.setdefault("nan", each)
         elif each.kind == "weight" and "moving_" in each.name:
             found.setdefault("statistics", each)
@@ -51,7 +51,7 @@ def script_for(
     measurer = judge.measurer
     on_replicas = judge.seen.plan.across == "replicas" and not verdict.after_reload
     for check in _checks(verdict, title, judge.seen, on_replicas):
-        has_numbers = check.symptom in ("weights", "statistics", "results")
+        has_numbers = check.symptom in ("weights", "statistics", "results", "trainable")
         if has_numbers and not on_replicas and check.is_random is None:
             printed = _run(measurer, write(check), judge.right, judge.seen)
             if not (expected := _clearest(*(_numbers(measurer, each) for each in printed))):
@@ -89,6 +89,8 @@ def _checks(verdict: Verdict, title: str, side: Side, on_replicas: bool) -> Iter
             yield Check(symptom, title, backend, on_replicas, equal_shares)
         if symptom == "nan":  # Other values may rightly differ there, as after an uneven batch.
             return
+    if "weights" in symptoms(verdict) and not on_replicas:  # One side may have frozen some.
+        yield Check("trainable", title, backend, False)
 
 
 def _run(measurer: Measurer, script: str, *sides: Side) -> list[Record]:

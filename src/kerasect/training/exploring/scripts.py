@@ -28,7 +28,16 @@ from kerasect.training.exploring.parts import (
 )
 
 Symptom = Literal[
-    "raises", "reload", "copies", "nan", "weights", "statistics", "optimizer", "results", "draws"
+    "raises",
+    "reload",
+    "copies",
+    "nan",
+    "weights",
+    "statistics",
+    "optimizer",
+    "results",
+    "draws",
+    "trainable",
 ]
 """What a script looks at. Where a training has several, the first in this order is shown."""
 
@@ -84,6 +93,7 @@ def write(training: Training, api: Api, replicas: int, check: Check | None = Non
         y=LABELS["classes" if is_sparse else "one-hot"],
         layers=list(_connected(layers, kind)),
         loss=loss,
+        activation=_last_activation(loss),
         optimizer=_made(training, api, "optimizer"),
         metric=metric if "metric" in roles else None,
         callback=_made(training, api, "callback") if "callback" in roles else None,
@@ -98,6 +108,13 @@ def _made(training: Training, api: Api, role: Role, place: int = 0) -> _Made:
     path = next((part.name for part in own if not part.value), DEFAULTS[role])
     offer = api.by_path[path]
     return _Made(offer, {part.name: part.value for part in own if part.name in offer.options})
+
+
+def _last_activation(loss: _Made) -> str:
+    """The one that people pair with this loss. With another, Kerases rightly disagree."""
+    if loss.options.get("from_logits") == "True":
+        return "None"
+    return '"softmax"' if "Categorical" in loss.offer.path else '"sigmoid"'
 
 
 def _connected(layers: list[_Made], kind: InputKind | None) -> Iterator[str]:

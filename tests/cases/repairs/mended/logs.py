@@ -54,6 +54,9 @@ np.testing.assert_allclose(on_two["loss"], on_one["loss"], 1e-5)
 # The ninth row leaves the second replica without any.
 history = model_on(strategy, "mse", Penalised()).fit(x, y, batch_size=4, verbose=0).history
 assert np.isfinite(history["loss"]).all(), history
+model = model_on(strategy, kernel_regularizer="l2")
+history = model.fit(x, y, batch_size=1, verbose=0).history
+assert np.isfinite(history["loss"]).all(), history
 
 for where in (alone, strategy):
     model = model_on(where)
