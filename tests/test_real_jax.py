@@ -83,3 +83,9 @@ def test_a_stateless_loop_is_audited(real):
     assert (same["status"], same["steps"]) == ("same", 5)
     moved = {each["name"].partition("/")[2] for each in bent["differences"]}
     assert (bent["differences"][0]["layer"], "norm/moving_mean" in moved) == ("hidden", True)
+
+
+def test_large_outputs_do_not_stall_an_audit_of_replicas(real):
+    words = ("--json", "--backend", "jax", "--keras", "3.16.0", "--devices", "logical-cpu")
+    answer = real("audit", CASES / "training/large_outputs.py", *words).json
+    assert (answer["status"], answer["steps"]) == ("same", 2)

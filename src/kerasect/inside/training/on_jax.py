@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,9 @@ class Jax(Backend):
     def install(self, follower: Follower) -> None:
         """Watch stateless loops, and give a `DataParallel` as many devices as this run has."""
         super().install(follower)
+        # Each logical CPU holds a thread while it waits for a callback, which needs one more.
+        threads = 2 * follower.job.settings["device_count"] + (os.cpu_count() or 1)
+        os.environ["PJRT_NPROC"] = str(threads)
         self._moved: dict[int, tuple[Any, Any]] = {}
         """Each variable for which a stateless call has returned new values, with those."""
         replace(jax, "jit", self._jit)
