@@ -199,6 +199,8 @@ def synchronized_losses(run):
 
     A later layer adds the same loss, so other faults in the step's size cancel out.
     """
+    if probekit.backend() != "tensorflow":
+        run.unsupported("only TensorFlow has synchronized batch norm")
 
     class Penalised(keras.layers.Layer):
         def build(self, shape):

@@ -121,6 +121,16 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
     assert not any(each["on_purpose"] for each in found)
 
 
+ADD_N = "InvalidArgumentError: Inputs to operation AddN of type AddN must have the same size"
+
+
+@pytest.mark.parametrize(("step", "named"), [(1, "uneven-batch"), (11, "empty-convolution")])
+def test_the_step_tells_two_faults_with_one_error_apart(step, named):
+    error = Difference(fit=1, step=step, call="fit", at=None, kind="raises", name=ADD_N, text="")
+    found = causes.on_replicas([error], {"DepthwiseConv2D"}, "", make_record(), [])
+    assert [each["fault"] for each in found] == [named]
+
+
 WIRED = "inputs = keras.Input((4,))\n"
 ADDS = "class A(Layer):\n    def call(self, a, b): self.add_loss(keras.losses.{}(a, b))"
 HALF = "policy('mixed_bfloat16')\nDense(activity_regularizer='l2', dtype={})"
@@ -135,6 +145,8 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         ("LSTM(4, recurrent_dropout=0.2)", {"dropout": [1]}),
         ("LSTM(4, dropout=0.0, kernel_initializer=RandomNormal())", {}),
         ("layers.Embedding(8, 2)", {"embedding": [1]}),
+        ("layers.Embedding(8, 2, trainable=False)", {}),
+        ("layers.Embedding(8, 2, trainable=options.tune)", {"embedding": [1]}),
         (WIRED + "x = scale(inputs)\nx = base(x, training=False)", {"training-false": [3]}),
         ("base(other.output, training=False)", {"training-false": [1]}),
         (
@@ -156,6 +168,10 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         ("class A(Layer): w = add_weight()\nA(trainable=False)", {}),
         ("policy('mixed_bfloat16')\nTopKCategoricalAccuracy()", {"half-top-k": [2]}),
         ("policy('mixed_bfloat16')\nTopKCategoricalAccuracy(), Softmax(dtype='float32')", {}),
+        (
+            "policy('mixed_bfloat16')\nm.compile(metrics=['sparse_top_k_categorical_accuracy'])",
+            {"half-top-k": [2]},
+        ),
         (UNREDUCED.format("'l2'"), {"unreduced-penalty": [2]}),
         (UNREDUCED.format("None"), {}),
         ("[Input((3,), dtype='uint8'), LayerNormalization()]", {"integer-norm": [1]}),

@@ -30,7 +30,7 @@ def on_replicas(
         return []
     needs = _needs(uses, code)
     table = FaultTable(evidence.gather(known, record.devices, record.backend))
-    seen = [f"{each.kind} {each.name} {each.several} in {each.call}" for each in differences]
+    seen = list(map(_in_full, differences))
     beyond_state = [each for each in differences if each.kind not in ("optimizer", "draws")]
     moved = [_beginning(each) for each in beyond_state or differences]
     faults = []
@@ -90,6 +90,11 @@ def of_change(
 
 def _needs(uses: set[str], code: str) -> set[str]:
     return {*catalogue().needs_named(uses), *source.needs_in(code), *_OF_ANY_DATA}
+
+
+def _in_full(difference: Difference) -> str:
+    where = f"in {difference.call}, step {difference.step}"
+    return f"{difference.kind} {difference.name} {difference.several} {where}"
 
 
 def _beginning(difference: Difference) -> str:

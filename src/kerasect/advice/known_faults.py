@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
@@ -55,8 +55,12 @@ class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     strings: tuple[str, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     """Shapes of code that no single name gives away. `advice/code/patterns.py` finds each."""
-    unless: str = ""
-    """An argument that, switched on in the same call, makes the use a safe one."""
+    unless: dict[str, bool] = {}
+    """Arguments that, with these values in the same call, make the use a safe one."""
+
+    def is_safe_with(self, arguments: Mapping[Any, Any]) -> bool:
+        """Whether a use with these arguments cannot meet the fault."""
+        return any(arguments.get(name) is value for name, value in self.unless.items())
 
     @property
     def has_signs(self) -> bool:
@@ -73,7 +77,7 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
     silent: bool
     probes: tuple[str, ...]
     shows: str = "(?!)"
-    """A regular expression for how `audit` sees it, over a difference as in `log loss 2.0 in fit`.
+    """A regular expression over a difference that `audit` sees, like `log mae 2.0 in fit, step 3`.
 
     For a fault on one device it is over the difference's kind, and its layer's class or its name.
     """

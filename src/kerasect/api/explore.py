@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import textwrap
 from dataclasses import replace
@@ -34,11 +35,12 @@ def explore(request: ExploreRequest, progress: OnProgress) -> Exploration:
     """Draw and judge trainings, and write a script for each distinct fault as it is found."""
     replicas = sides.replicas(request)
     if not (seed := request.seed or "0").isdecimal():
-        raise BadInput(f"--seed {seed} is not a seed.", "Give a whole number.")
+        raise BadInput(f"--seed {seed} is not a seed.", "Give a whole number, from 0 up.")
     if request.against and replicas > 1:
         raise BadInput("--against compares trainings on one device.", "Leave out --replicas.")
-    if request.out.exists() and not request.out.is_dir():
-        raise BadInput(f"--out {request.out} is a file.", "Name a folder.")
+    nearest = next(each for each in (request.out, *request.out.parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise BadInput(f"--out: {nearest} is not a folder that you can write to.", "Name another.")
     with session.opened(request, progress) as opened:
         judge = judge_for(request, replicas, opened)
         api, surveys = survey(judge, opened)

@@ -21,8 +21,10 @@ from kerasect.text import version_order
 
 def replicas(request: ComparingRequest) -> int:
     """Return the count of replicas on the side that the flags describe."""
-    if len(request.replicas) > 1 or request.prepare:
-        raise BadInput("This takes one count of replicas, and no --prepare.", "Leave it out.")
+    if request.prepare:
+        raise BadInput("This command takes no --prepare.", "Leave it out.")
+    if len(request.replicas) > 1:
+        raise BadInput("This command takes one count of replicas.", "Run it once for each count.")
     count = request.replicas[0] if request.replicas else 1 if request.against else 2
     if count == 1 and not request.against:
         hint = "Try --replicas 2, or compare one device with --against."

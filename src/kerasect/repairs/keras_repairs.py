@@ -87,6 +87,8 @@ _installed: set[str] = vars(keras).setdefault("_installed_repairs", set())
 _active: set[str] = vars(keras).setdefault("_active_repairs", set())
 _replica = threading.local()  # Each replica runs in a thread of its own.
 _with_losses: weakref.WeakSet[Any] = weakref.WeakSet()  # The layers that have called `add_loss`.
+# For each model whose batches split unevenly, a variable with each replica's part of the rows.
+_parts: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _given_one_batch: set[Any] = set()  # The strategies that are now in a call like `train_on_batch`.
 
 
@@ -238,8 +240,6 @@ def _next_batches(model: Any, iterator: Any) -> list[Any]:
 
 
 def _repair_building() -> None:
-    from keras.src import backend
-
     @_replace(keras.Model, "_maybe_symbolic_build", "strings", "uneven-batch", "generator")
     def build_from_one_share(
         original: Any, model: Any, iterator: Any = None, data_batch: Any = None
@@ -251,11 +251,20 @@ def _repair_building() -> None:
         # Reading ahead would use up a generator's batches. Keras has kept its first ones.
         kept = getattr(iterator.data_adapter, "_first_batches", None)
         if kept and "generator" in _active:
+            first = next(each for each in keras.tree.flatten(kept[0]) if each is not None)
+            if first.shape[0] % strategy.num_replicas_in_sync:
+                _weigh_shares_of(model)
             return original(model, None, kept[0])
         if _active.isdisjoint(("strings", "uneven-batch")):
             return original(model, iterator, data_batch)
-        batch = next(next(iter(iterator))[-1])
-        return original(model, None, strategy.experimental_local_results(batch)[0])
+        shares = strategy.experimental_local_results(next(next(iter(iterator))[-1]))
+        if len({int(_rows_in(share)) for share in shares}) > 1:
+            _weigh_shares_of(model)
+        return original(model, None, shares[0])
+
+
+def _repair_building_in_a_step() -> None:
+    from keras.src import backend
 
     @_replace(keras.Model, "_symbolic_build", "no-call")
     def leave_to_the_step(original: Any, model: Any, *arguments: Any, **keywords: Any) -> None:
@@ -276,6 +285,57 @@ def _repair_building() -> None:
             return original(variable, value)
         with tf.init_scope():
             return original(variable, start)
+
+
+def _weigh_shares_of(model: Any) -> None:
+    strategy = model.distribute_strategy
+    if model in _parts or "uneven-batch" not in _active or not _is_on_one_machine(strategy):
+        return
+    # A variable, as a `tf.function` inside the step could not keep a tensor from trace to trace.
+    with strategy.scope():
+        _parts[model] = tf.Variable(
+            0.0,
+            trainable=False,
+            synchronization=tf.VariableSynchronization.ON_READ,
+            aggregation=tf.VariableAggregation.SUM,
+        )
+    if model.train_function:
+        model.make_train_function(force=True)
+
+
+def _unscaled(value: Any) -> Any:
+    """The value that becomes this one when Keras scales it to this replica's part."""
+    if not hasattr(_replica, "part"):
+        return value * _replicas()
+    return tf.math.divide_no_nan(value, tf.cast(_replica.part, value.dtype))
+
+
+def _repair_uneven_shares() -> None:
+    """Keras counts every replica's mean alike, which is right only if they have as many rows."""
+    from keras.src.losses import loss
+
+    @_replace(keras.Model, "_make_function", "uneven-batch")
+    def count_the_rows(original: Any, model: Any, step_function: Any) -> Any:
+        if model not in _parts or not _trains(model, step_function):
+            return original(model, step_function)
+
+        def step(data: Any) -> Any:
+            rows = tf.cast(_rows_in(data), "float32")
+            _replica.part = _parts[model]
+            _replica.part.assign(rows / _summed([rows])[0])
+            return step_function(data)
+
+        return original(model, _standing_for(step_function, step))
+
+    @_replace(loss, "scale_loss_for_distribution", "uneven-batch")
+    def scale(original: Any, value: Any) -> Any:
+        if not hasattr(_replica, "part"):
+            return original(value)
+        return value * tf.cast(_replica.part, value.dtype)
+
+    @_replace(loss, "unscale_loss_for_distribution", "uneven-batch")
+    def unscale(original: Any, value: Any) -> Any:
+        return _unscaled(value) if hasattr(_replica, "part") else original(value)
 
 
 def _repair_workers() -> None:
@@ -674,7 +734,7 @@ def _repair_activity_penalties() -> None:
             each for each in model._flatten_layers() if each.activity_regularizer is regularizer
         ]
         is_activity = any(loss is each for layer in layers for each in layer._losses)
-        return original(model, loss * _replicas() if is_activity else loss)
+        return original(model, _unscaled(loss) if is_activity else loss)
 
 
 def _results_in(logs: Any) -> list[str]:
@@ -989,6 +1049,8 @@ def _install() -> None:
         )
     elif keras.backend.backend() == "tensorflow" and not _installed:
         _repair_building()
+        _repair_building_in_a_step()
+        _repair_uneven_shares()
         _repair_workers()
         _repair_steps_per_execution()
         _repair_noise()

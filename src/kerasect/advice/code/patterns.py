@@ -66,7 +66,8 @@ def _calls_by_pattern(
         penalised = [*of(".*", "activity_regularizer"), *of("ActivityRegularization")]
         found["activity regularizer in half precision"] = [c for c in penalised if c not in widened]
         if not of("Dense|Activation|Softmax", "dtype", ".*float32.*"):
-            found["top-k metric in half precision"] = of("(Sparse)?TopKCategoricalAccuracy")
+            by_name = of("compile", r"\w*metrics", r".*top_k_categorical_accuracy.*")
+            found["top-k metric in half precision"] = by_name + of(r"\w*TopKCategoricalAccuracy")
     return found
 
 

@@ -81,7 +81,7 @@ def _in_configs(configs: list[Any]) -> dict[str, list[int]]:
             signs.add("strings")
         # The saved value of jit_compile is what "auto" became.
         for word in catalogue().needs_named(signs - {"jit_compile"}):
-            if not own.get(catalogue().needs[word].unless):
+            if not catalogue().needs[word].is_safe_with(own):
                 found[word] = [1]
     return found
 

@@ -244,7 +244,8 @@ class _Reader:
         elif called in _POLICIES and not all(map(_is_plain, [*node.args, *given.values()])):
             self._unknown_policies.append(node.lineno)
         need = catalogue().needs.get(catalogue().need_of_name(called) or "")
-        if need and getattr(given.get(need.unless), "value", None) is True:
+        constants = {name: getattr(value, "value", None) for name, value in given.items()}
+        if need and need.is_safe_with(constants):
             self._ignored.add(node.func)
 
     def _input(self, given: dict[str | None, ast.expr], node: ast.Call) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 
 from kerasect.api.explore import explore
@@ -58,8 +59,8 @@ def _coverage(answer: Exploration) -> Iterator[str]:
     if lost := answer.models - answer.compared:
         yield f"{counted(lost, 'model')} could not be compared; --json says why."
     if answer.unbuilt:
-        names = clip(", ".join(answer.unbuilt), 150)
-        yield f"{len(answer.unbuilt)} classes could not be built: {names}"
+        names = textwrap.shorten(", ".join(answer.unbuilt), 150, placeholder=" ...")
+        yield f"{len(answer.unbuilt)} classes were left out or could not be built: {names}"
     if kinds := [kind for kind in answer.ignored if kind != "draws"]:
         words = " and ".join(kinds)
         yield f"Every training is wrong in its {words} values, which hides other faults in them."
