@@ -91,7 +91,8 @@ suites:
           "one_step:logged_loss", "one_step:noise", "one_step:empty_share", "one_step:no_call",
           "one_step:summed_on_batch", "one_step:added_loss", "one_step:float8",
           "one_step:uneven_batch", "one_step:empty_convolution", "one_step:empty_f_score",
-          "one_step:synchronized_losses", one_device,
+          "one_step:synchronized_losses", "one_step:unreduced_on_batch",
+          "one_step:mixed_reductions", one_device,
           "xla_amp:main", "xla_amp:xla", "xla_amp:amp", deadlock, multiworker]
       - {tensorflow: 2.17.1, keras: ">=3.2,<3.5", probes: *faults}
       - {tensorflow: 2.16.2, keras: ">=3,<3.2", probes: *faults}

@@ -7,7 +7,7 @@
 #     "logged_loss", "noise", "empty_share", "no_call", "summed_on_batch", "added_loss",
 #     "float8", "clipping", "moving_mean", "overflow", "predict_on_batch", "test_on_batch",
 #     "unreduced_loss", "batch_counts", "on_batch_counts", "uneven_batch", "empty_convolution",
-#     "empty_f_score", "synchronized_losses",
+#     "empty_f_score", "synchronized_losses", "unreduced_on_batch", "mixed_reductions",
 # ]
 # backends = ["tensorflow", "jax"]
 # order = 8
@@ -159,11 +159,33 @@ def no_call(run):
     run.check("did not train", model.inner.get_weights()[0] < 1)
 
 
-def summed_on_batch(run):
+def summed_on_batch(run, loss=None):
     """Each row's gradient is 2, and the step is their sum."""
-    model = compiled(run, rate=1.0, loss=keras.losses.MeanSquaredError(reduction="sum"))
+    model = compiled(run, rate=1.0, loss=loss or keras.losses.MeanSquaredError(reduction="sum"))
     model.train_on_batch(ones(run), 0 * ones(run))
     expect(run, "wrong step", 1 - model.get_weights()[0].item(), 2.0 * run.replicas)
+
+
+def unreduced(run):
+    if probekit.backend() != "tensorflow":
+        run.unsupported("only TensorFlow trains on a loss that is not one number")
+    return keras.losses.MeanSquaredError(reduction="none")
+
+
+def unreduced_on_batch(run):
+    summed_on_batch(run, unreduced(run))
+
+
+def mixed_reductions(run):
+    """Keras adds one output's mean loss to each row's loss of the other, so both step alike."""
+    with run.scope():
+        inputs = keras.Input((1,))
+        heads = [keras.layers.Dense(1, use_bias=False, kernel_initializer="ones") for _ in "ab"]
+        model = keras.Model(inputs, [head(inputs) for head in heads])
+        model.compile(keras.optimizers.SGD(0.1), loss=[unreduced(run), "mse"], jit_compile=False)
+    fit(model, ones(run), (0 * ones(run), 0 * ones(run)))
+    by_rows, by_mean = (1 - weight.item() for weight in model.get_weights())
+    expect(run, "wrong step", by_mean / by_rows, 1.0)
 
 
 def added_loss(run):
@@ -276,7 +298,7 @@ def test_on_batch(run):
 
 
 def unreduced_loss(run):
-    model = compiled(run, loss=keras.losses.MeanSquaredError(reduction="none"))
+    model = compiled(run, loss=unreduced(run))
     expect(run, "wrong loss", np.mean(fit(model, 3 * ones(run), ones(run))["loss"]), 4.0)
 
 

@@ -30,6 +30,7 @@ Pattern = Literal[
     "top-k metric in half precision",
     "trainable=False around layers",
     "unreduced loss with a regularizer",
+    "unreduced loss beside a reduced one",
     "saved activity regularizer",
     "eager F-score",
     "normalization of integers",

@@ -593,8 +593,12 @@ def _repair_summed_losses() -> None:
         value = original(loss, *arguments, **keywords)
         # Keras already divides a sum that a layer adds, or that is part of each row's loss.
         given = getattr(getattr(_replica, "compiled_loss", None), "_flat_losses", None) or ()
-        is_summed = loss.reduction == "sum" and any(loss is each.loss for each in given)
-        return value / _replicas() if is_summed and _all_see_one_batch() else value
+        if not (_all_see_one_batch() and any(loss is each.loss for each in given)):
+            return value
+        share = value / _replicas()
+        if loss.reduction in (None, "none"):  # Only its gradients are summed, and not its log.
+            return share + tf.stop_gradient(value - share)
+        return share if loss.reduction == "sum" else value
 
     for kind in {each for each in vars(keras.losses).values() if isinstance(each, type)}:
         if "__call__" in vars(kind):
@@ -679,7 +683,11 @@ def _repair_logged_loss() -> None:
 
     @_replace(CompileLoss, "__call__", "unreduced-loss")
     def remember(original: Any, *arguments: Any, **keywords: Any) -> Any:
-        value = original(*arguments, **keywords)
+        _replica.logs_each_output = True
+        try:
+            value = original(*arguments, **keywords)
+        finally:
+            vars(_replica).pop("logs_each_output", None)
         if _replicas() > 1 and tf.is_tensor(value) and value.shape.rank:
             _replica.unreduced = value
         return value
@@ -687,6 +695,8 @@ def _repair_logged_loss() -> None:
     @_replace(loss, "unscale_loss_for_distribution", "unreduced-loss")
     def unscale_what_was_scaled(original: Any, value: Any) -> Any:
         """Keras multiplies the logged loss by the replicas, even if it was never divided."""
+        if hasattr(_replica, "logs_each_output") and value.shape.rank:
+            return value
         return value if value is vars(_replica).pop("unreduced", None) else original(value)
 
     @_replace(loss, "reduce_values", "empty-share")

@@ -48,7 +48,8 @@ def _calls_by_pattern(
     found: dict[Pattern, list[ast.Call]] = {}
     blocks = "|".join([_HOLDS_LAYERS, *(each.name for each in classes if _makes_layers(each))])
     found["trainable=False around layers"] = of(blocks, "trainable", "False")
-    if of(".*", "reduction", r"'sum'|.*\.SUM"):
+    found["unreduced loss beside a reduced one"] = list(filter(_mixes_reductions, of("compile")))
+    if of(".*", "reduction", r"'sum'|'none'|None|.*\.(SUM|NONE)"):
         found["summed loss on one batch"] = of("(train|test)_on_batch")
     if of(".*", r"\w+_regularizer"):
         found["unreduced loss with a regularizer"] = of("compile", "loss", _UNREDUCED)
@@ -75,6 +76,14 @@ def _is_given(call: ast.Call, keyword: str, value: str) -> bool:
     """Whether a call has an argument whose name and source match these regular expressions."""
     named = (each for each in call.keywords if re.fullmatch(keyword, each.arg or ""))
     return any(re.fullmatch(value, ast.unparse(each.value)) for each in named)
+
+
+def _mixes_reductions(call: ast.Call) -> bool:
+    """Whether some but not all of the losses that are spelled out for `compile` are unreduced."""
+    given = (each.value for each in call.keywords if each.arg == "loss")
+    several = next(given, call.args[1] if len(call.args) > 1 else None)
+    losses = getattr(several, "elts", None) or getattr(several, "values", ())
+    return len({bool(re.fullmatch(_UNREDUCED, ast.unparse(each))) for each in losses}) > 1
 
 
 def _normalises_integers(nodes: list[ast.AST]) -> Iterator[int]:

@@ -74,6 +74,20 @@ def stepped(where, loss, *first, **options):
 summed = keras.losses.MeanSquaredError(reduction="sum")
 for loss in (summed, lambda a, b: keras.losses.mean_absolute_error(a, b) + 0 * summed(a, b)):
     np.testing.assert_allclose(stepped(strategy, loss), stepped(alone, loss), 1e-5)
+unreduced = keras.losses.MeanSquaredError(reduction="none")
+np.testing.assert_allclose(stepped(strategy, unreduced), stepped(alone, unreduced), 1e-5)
+
+
+def logs_of_two_outputs(where):
+    with where.scope():
+        inputs = keras.Input((2,))
+        outputs = [layers.Dense(1, kernel_initializer="ones", name=name)(inputs) for name in "ab"]
+        model = keras.Model(inputs, outputs)
+        model.compile("sgd", [unreduced, unreduced], jit_compile=False)
+    return model.evaluate(x[:8], (y[:8], 2 * y[:8]), verbose=0)
+
+
+np.testing.assert_allclose(logs_of_two_outputs(strategy), logs_of_two_outputs(alone), 1e-5)
 half = {"activity_regularizer": "l1", "dtype": "mixed_float16"}
 np.testing.assert_allclose(stepped(strategy, "mse", **half), stepped(alone, "mse", **half), 1e-2)
 
