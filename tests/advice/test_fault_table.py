@@ -124,11 +124,18 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
 ADD_N = "InvalidArgumentError: Inputs to operation AddN of type AddN must have the same size"
 
 
-@pytest.mark.parametrize(("step", "named"), [(1, "uneven-batch"), (11, "empty-convolution")])
-def test_the_step_tells_two_faults_with_one_error_apart(step, named):
+@pytest.mark.parametrize(
+    ("step", "layer", "named"),
+    [
+        (1, "DepthwiseConv2D", ["uneven-batch"]),
+        (11, "DepthwiseConv2D", ["empty-convolution"]),
+        (11, "Dense", []),
+    ],
+)
+def test_the_step_tells_two_faults_with_one_error_apart(step, layer, named):
     error = Difference(fit=1, step=step, call="fit", at=None, kind="raises", name=ADD_N, text="")
-    found = causes.on_replicas([error], {"DepthwiseConv2D"}, "", make_record(), [])
-    assert [each["fault"] for each in found] == [named]
+    found = causes.on_replicas([error], {layer}, "", make_record(), [])
+    assert [each["fault"] for each in found] == named
 
 
 WIRED = "inputs = keras.Input((4,))\n"
@@ -157,7 +164,7 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         (WIRED + "m = Model(inputs, f(inputs))\ny = m(rows)\nm(y, training=False)", {}),
         ("Huber(reduction='sum')\nm.train_on_batch(x, y)", {"summed-on-batch": [2]}),
         ("Huber(reduction='sum')\nm.fit(x, y)", {}),
-        ("Huber(reduction=None)\nm.test_on_batch(x, y)", {"summed-on-batch": [2]}),
+        ("Huber(reduction=None)\nm.train_on_batch(x, y)", {"summed-on-batch": [2]}),
         ("m.compile('sgd', [Huber(reduction=None), 'mse'])", {"mixed-reductions": [1]}),
         ("m.compile(loss={'a': Huber(reduction='none'), 'b': f})", {"mixed-reductions": [1]}),
         ("m.compile(loss=[Huber(reduction=None), Dice(reduction=None)])", {}),

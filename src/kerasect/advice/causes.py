@@ -14,9 +14,6 @@ from kerasect.backends import BACKENDS
 from kerasect.inside.traces.differences import Difference
 from kerasect.model.record import KerasRelease, Record
 
-_OF_ANY_DATA = ("short-batch", "uneven-batch", "empty-convolution")
-"""The features that come from the number of rows, which no code shows."""
-
 
 def on_replicas(
     differences: Sequence[Difference],
@@ -89,7 +86,11 @@ def of_change(
 
 
 def _needs(uses: set[str], code: str) -> set[str]:
-    return {*catalogue().needs_named(uses), *source.needs_in(code), *_OF_ANY_DATA}
+    # These come from the number of rows, which no code shows.
+    of_the_data = {"short-batch", "uneven-batch"}
+    if any("Conv" in name for name in uses):
+        of_the_data.add("empty-convolution")
+    return catalogue().needs_named(uses) | source.needs_in(code) | of_the_data
 
 
 def _in_full(difference: Difference) -> str:

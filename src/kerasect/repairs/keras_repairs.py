@@ -484,6 +484,17 @@ def _on_first_replica(gradient: Any) -> Any:
     return tf.IndexedSlices(gradient.values[:rows], gradient.indices[:rows], gradient.dense_shape)
 
 
+def _whole(grads: Any) -> Any:
+    """The gradients of all replicas together, in the form that one device would have them."""
+    if not _all_see_one_batch():
+        return _summed(grads)
+    # A sum would list each row of a sparse gradient once for each replica, and so lower its norm.
+    return [
+        tf.math.scalar_mul(_replicas(), own) if isinstance(own, tf.IndexedSlices) else total
+        for own, total in zip(grads, _summed(grads))
+    ]
+
+
 def _repair_clipping() -> None:
     @_replace(keras.optimizers.Optimizer, "_clip_gradients", "clipping")
     def clip_the_sum(original: Any, optimizer: Any, grads: Any) -> Any:
@@ -491,7 +502,7 @@ def _repair_clipping() -> None:
         clips = optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue
         if not clips or not _can_meet():
             return original(optimizer, grads)
-        sums = original(optimizer, _summed(grads))
+        sums = original(optimizer, _whole(grads))
         shares = [_on_first_replica(each) for each in sums]
         _replica.clipped = (tuple(shares), sums)
         return shares

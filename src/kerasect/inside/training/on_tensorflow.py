@@ -81,13 +81,15 @@ class TensorFlow(Tensors, Backend):
         replace(self._keras.layers.Layer, "add_loss", self._add_loss)
 
     def hurry(self) -> None:
-        """Switch off Grappler, and the tuning of datasets."""
+        """Switch off Grappler, and the tuning of datasets.
+
+        Sharding must stay on, as a short last batch is split in another way without it.
+        """
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
         plain = tf.data.Options()
         plain.autotune.enabled = False
         plain.experimental_optimization.apply_default_optimizations = False
         plain.experimental_optimization.inject_prefetch = False
-        plain.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
 
         def untuned(original: Any, strategy: Any, dataset: Any, *rest: Any) -> Any:
             return original(strategy, dataset.with_options(plain), *rest)

@@ -103,3 +103,15 @@ def in_float8(where, optimizer):
 
 for make in (keras.optimizers.SGD, lambda: keras.optimizers.SGD(gradient_accumulation_steps=2)):
     np.testing.assert_allclose(in_float8(strategy, make), in_float8(alone, make), 2e-3)
+
+
+def clipped_rows(where):
+    with where.scope():
+        table = layers.Embedding(4, 1, embeddings_initializer="ones")
+        model = keras.Sequential([keras.Input((), dtype="int32"), table])
+        model.compile(keras.optimizers.SGD(1.0, clipnorm=0.1), "mse", jit_compile=False)
+    model.train_on_batch(np.arange(4), y[:4] + 2)
+    return model.get_weights()[0]
+
+
+np.testing.assert_allclose(clipped_rows(strategy), clipped_rows(alone), 1e-5)
