@@ -189,7 +189,7 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         ("i = Input((3,), dtype=tf.int32)\nRMSNormalization()(i)", {"integer-norm": [2]}),
         ("x = Input((3,), dtype='int32')\nx = table(x)\nx = LayerNormalization()(x)", {}),
         ("BatchNormalization(synchronized=True)\nself.add_loss(x)", {"synchronized-losses": [1]}),
-        ("F1Score()\nm.compile(run_eagerly=True)", {"empty-f-score": [1]}),
+        ("F1Score()\nm.compile(run_eagerly=True)", {"empty-max": [1]}),
         (
             "m.save(f)\nELU(activity_regularizer=r)",
             {"saved-penalty": [2], "activity-regularizer": [2]},

@@ -10,6 +10,9 @@ import pytest
 from kerasect.inside.traces.comparing import compare
 from kerasect.inside.traces.snapshots import Snapshot
 from kerasect.inside.training.sketches import Sketch, of_values
+from kerasect.training.exploring.judging import _lost_by_reload
+from kerasect.training.runs import Run
+from tests.conftest import make_record
 
 
 def reading(kind, values, name="kernel", **facts):
@@ -189,3 +192,11 @@ def test_a_whole_training_whose_right_values_are_nan_is_not_compared():
     found = compare(*([trained(reading("log", [value]))] for value in (math.nan, 1)), [], "there")
     assert (found.compared, found.differences) == ([], [])
     assert "not finite" in found.notes[0]
+
+
+@pytest.mark.parametrize(("moved", "found"), [(1, []), (2, ["backward/kernel"])])
+def test_a_loaded_weight_is_known_by_the_end_of_its_name(moved, found):
+    saved = [update([1], name="both/backward/kernel"), update([3], name="both/forward/kernel")]
+    loaded = [update([3], name="forward/kernel"), update([moved], name="backward/kernel")]
+    run = Run(make_record(), [step(*saved, fit=2), step(*loaded, fit=3)])
+    assert [each.name.removeprefix("both/") for each in _lost_by_reload(run)] == found

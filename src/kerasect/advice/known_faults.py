@@ -32,7 +32,7 @@ Pattern = Literal[
     "unreduced loss with a regularizer",
     "unreduced loss beside a reduced one",
     "saved activity regularizer",
-    "eager F-score",
+    "eager maximum",
     "normalization of integers",
     "synchronized batch norm with added losses",
     "quantized spectral normalization",

@@ -56,7 +56,7 @@ NAMES = (
     "clipping",
     "custom-loop",
     "ema",
-    "empty-f-score",
+    "empty-max",
     "empty-share",
     "extra-step",
     "float8",
@@ -766,12 +766,18 @@ def _results_in(logs: Any) -> list[str]:
     return [name for name, value in results.items() if logs.get(name) is value]
 
 
-def _repair_f_scores() -> None:
-    @_replace(keras.metrics.FBetaScore, "update_state", "empty-f-score")
-    def skip_no_rows(original: Any, metric: Any, y_true: Any, *rest: Any, **named: Any) -> Any:
-        """Keras refuses the largest value of an empty tensor, if it runs eagerly."""
-        is_void = _replicas() > 1 and tf.is_tensor(y_true) and y_true.shape[:1] == (0,)
-        return None if is_void else original(metric, y_true, *rest, **named)
+def _repair_empty_extremes() -> None:
+    from keras.src import backend
+
+    def as_in_a_graph(original: Any, x: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Keras refuses the largest or smallest value of an empty tensor, if it runs eagerly."""
+        has_no_rows = tf.is_tensor(x) and tf.executing_eagerly() and x.shape[:1] == (0,)
+        if has_no_rows and _replicas() > 1:
+            original = tf.function(original, autograph=False)
+        return original(x, *arguments, **keywords)
+
+    for name in ("max", "min"):
+        _replace(getattr(backend, "ops", backend).numpy, name, "empty-max")(as_in_a_graph)
 
 
 def _repair_counts() -> None:
@@ -1085,7 +1091,7 @@ def _install() -> None:
         _repair_added_losses()
         _repair_weighted_mean()
         _repair_logged_loss()
-        _repair_f_scores()
+        _repair_empty_extremes()
         _repair_counts()
         _repair_batch_norm()
         if _is_before("3.14.0"):

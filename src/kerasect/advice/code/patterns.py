@@ -59,7 +59,7 @@ def _calls_by_pattern(
         synchronized = of("BatchNormalization", "synchronized", "True")
         found["synchronized batch norm with added losses"] = synchronized
     if of("compile", "run_eagerly", "True"):
-        found["eager F-score"] = of("F(1|Beta)Score")
+        found["eager maximum"] = of(r"F(1|Beta)Score|GlobalMaxPool(ing)?\dD")
     if strings & {"int4", "int8"} and of("quantize"):
         found["quantized spectral normalization"] = of("SpectralNormalization")
     if strings & _HALF:

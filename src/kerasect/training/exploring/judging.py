@@ -165,12 +165,19 @@ def _lost_by_reload(run: Run) -> list[Difference]:
     first_failed = any(each.moment == "raised" and each.fit == 1 for each in run.trace)
     if run.failed:
         return [runs.stop_of(run)] if run.steps and not first_failed else []
-    saved, loaded = ([_by_name(each) for each in run.steps if each.fit == fit] for fit in (2, 3))
+    names = {each.name for step in run.steps if step.fit == 2 for each in step.readings}
+    saved, loaded = ([_by_name(s, names) for s in run.steps if s.fit == fit] for fit in (2, 3))
     return compare(saved, loaded, [], "before saving").differences
 
 
-def _by_name(snapshot: Snapshot) -> Snapshot:
-    """A loaded model's weights are new variables with the old names."""
-    kinds = ("update", "statistics", "log")
-    readings = [replace(each, key=each.name) for each in snapshot.readings if each.kind in kinds]
+def _by_name(snapshot: Snapshot, saved: set[str]) -> Snapshot:
+    """A loaded model's weights are new variables with the old names, or with the ends of those."""
+
+    def key(name: str) -> str:
+        return min(
+            (each for each in saved if f"/{each}".endswith(f"/{name}")), key=len, default=name
+        )
+
+    kept = (each for each in snapshot.readings if each.kind in ("update", "statistics", "log"))
+    readings = [replace(each, key=key(each.name)) for each in kept]
     return replace(snapshot, at="", readings=readings, shared_draws=[])

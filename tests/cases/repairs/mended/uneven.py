@@ -57,3 +57,12 @@ check(after_even_batches, kernel_regularizer="l2", activity_regularizer="l2")
 check(after_even_batches, lambda: [Penalised(), layers.BatchNormalization(synchronized=True)])
 check(from_arrays, lambda: [Penalised(), layers.BatchNormalization(synchronized=True)])
 check(from_arrays, lambda: [layers.BatchNormalization(synchronized=True)], activity_regularizer="l2")
+
+
+def eagerly(model):
+    """The last batch has one row, of which the second replica gets nothing."""
+    model.run_eagerly = True
+    return model.fit(x, y, batch_size=7, shuffle=False, verbose=0)
+
+
+check(eagerly, lambda: [layers.Reshape((2, 1)), layers.GlobalMaxPooling1D()])
