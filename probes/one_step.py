@@ -114,7 +114,10 @@ def empty_convolution(run):
     if probekit.backend() == "jax":
         run.unsupported("JAX takes only batches that split evenly")
     layers = keras.layers
-    front = (lambda: layers.Reshape((4, 1)), lambda: layers.SeparableConv1D(2, 2), layers.Flatten)
+    # Which of the two raises depends on the release.
+    image = (lambda: layers.Reshape((4, 1, 1)), lambda: layers.Conv2D(3, (2, 1)))
+    sequence = (lambda: layers.Reshape((3, 3)), lambda: layers.SeparableConv1D(2, 2))
+    front = (*image, *sequence, layers.Flatten)
     model, x = compiled(run, *front, width=4, rate=0.01), np.ones((run.replicas + 1, 4), "float32")
     fit(model, x, x[:, :1], batch_size=run.replicas)
     run.check(

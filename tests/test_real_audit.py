@@ -141,3 +141,14 @@ def test_a_masked_loss_with_a_call_of_its_own_is_no_false_alarm(real):
     answer = audit(real, "training/masked_focal", "--keras 3.16.0")
     assert answer["status"] == "inconclusive"
     assert "the loss is masked" in answer["notes"][0]
+
+
+def test_parallel_loading_and_a_long_history_do_not_stop_an_audit(real):
+    answer = audit(real, "training/loaders", "--keras 3.16.0")
+    assert (answer["status"], answer["steps"], answer["traceback"]) == ("same", 10, [])
+
+
+def test_steps_that_learn_nothing_are_not_the_same_training(real):
+    answer = audit(real, "training/warm_up", "--keras 3.16.0")
+    assert answer["status"] == "inconclusive"
+    assert "raise --steps" in answer["notes"][0]

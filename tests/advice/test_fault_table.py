@@ -138,6 +138,16 @@ def test_the_step_tells_two_faults_with_one_error_apart(step, layer, named):
     assert [each["fault"] for each in found] == named
 
 
+@pytest.mark.parametrize(
+    ("kinds", "named"), [(["weight"], ["clipping"]), (["gradient", "weight"], [])]
+)
+def test_clipping_is_not_blamed_for_gradients_that_were_wrong_before_it(kinds, named):
+    where = {"fit": 1, "step": 1, "call": "fit", "at": None, "name": "kernel", "text": ""}
+    differences = [Difference(kind=kind, **where) for kind in kinds]
+    found = causes.on_replicas(differences, {"clipnorm"}, "", make_record(), [])
+    assert [each["fault"] for each in found] == named
+
+
 WIRED = "inputs = keras.Input((4,))\n"
 ADDS = "class A(Layer):\n    def call(self, a, b): self.add_loss(keras.losses.{}(a, b))"
 HALF = "policy('mixed_bfloat16')\nDense(activity_regularizer='l2', dtype={})"

@@ -30,6 +30,7 @@ def on_replicas(
     seen = list(map(_in_full, differences))
     beyond_state = [each for each in differences if each.kind not in ("optimizer", "draws")]
     moved = [_beginning(each) for each in beyond_state or differences]
+    has_wrong_gradients = any(each.kind == "gradient" for each in differences)
     faults = []
     for name, fault in catalogue().on(record.backend).items():
         finding = table.of_release(record.release).of_fault(fault)
@@ -40,7 +41,8 @@ def on_replicas(
             can_show = fault.grows_with_replicas or not fault.silent
             fits = can_show and all(re.search(fault.shows, each) for each in moved)
         else:
-            fits = any(re.search(fault.shows, each) for each in seen)
+            can_show = not (fault.after_gradients and has_wrong_gradients)
+            fits = can_show and any(re.search(fault.shows, each) for each in seen)
         if possible and fits:
             probe, _, variant = fault.probes[0].partition(":")
             faults.append(
@@ -50,6 +52,7 @@ def on_replicas(
                     "variant": variant or None,
                     "measured": measured,
                     "on_purpose": False,
+                    "side": record.combination,
                     **fault.for_users,
                     "way_round": fault.way_round_on(record.release.version),
                 },
@@ -69,10 +72,10 @@ def of_change(
         return []
     seen, needs = _beginning(differences[0]), _needs(uses, code)
     causes = [
-        _cause(name, each, measured=True)
+        _cause(name, each, holding[0], measured=True)
         for name, each in catalogue().differences.items()
         if re.search(each.shows, seen) and uses.issuperset(each.uses)
-        if sum(each.holds_for(side.release) for side in sides) == 1
+        if len(holding := [side for side in sides if each.holds_for(side.release)]) == 1
     ]
     # One device is enough for these faults, so results from any kind of device count.
     by_devices = evidence.by_devices(known, backends=list(BACKENDS))
@@ -81,7 +84,8 @@ def of_change(
         if fault.one_device and fault.need in needs and re.search(fault.shows, seen):
             having = [_has(table, side.release, fault) for side in sides]
             if having.count(True) == 1:
-                causes.append(_cause(name, fault, measured=None not in having))
+                side = sides[having.index(True)]
+                causes.append(_cause(name, fault, side, measured=None not in having))
     return causes
 
 
@@ -122,11 +126,14 @@ def _has(table: FaultTable, release: KerasRelease, fault: KnownFault) -> bool | 
     return None if {True, False} in answers else on_its_own_backend(release)
 
 
-def _cause(name: str, known: KnownFault | KnownDifference, measured: bool) -> dict[str, Any]:
+def _cause(
+    name: str, known: KnownFault | KnownDifference, side: Record, measured: bool
+) -> dict[str, Any]:
     return {
         "fault": name,
         "measured": measured,
         "on_purpose": isinstance(known, KnownDifference),
+        "side": side.combination,
         "title": known.title,
         "effect": known.effect,
         "way_round": known.way_round,

@@ -82,6 +82,8 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
 
     For a fault on one device it is over the difference's kind, and its layer's class or its name.
     """
+    after_gradients: bool = False
+    """Whether it acts only on finished gradients, so that it cannot explain wrong ones."""
     fails_check: ParityCheck | None = None
     """The check of `parity` that a silent fault fails. Later checks say nothing of it."""
     hangs: bool = False

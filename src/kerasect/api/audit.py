@@ -110,7 +110,7 @@ def _against_one_replica(
         return status, found, one, several
     if any(each.call == "loop" for each in one.steps):
         why = "A loop of its own cannot be spread over replicas for it. Try --against."
-        return "inconclusive", Comparison(notes=[why]), one, several
+        return "inconclusive", Comparison(notes=[why]), one, one
     found.notes.append(f"kerasect gave it {backend.replicas_come_from}.")
     return status, found, one, several
 

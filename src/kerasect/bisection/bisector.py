@@ -83,7 +83,7 @@ def _explain_sameness(target: Target, line: list[Point]) -> None:
     notes.insert(0, f"Both ends give {state}; each was run {seen.runs(older)} times.")
     if not seen.state(older).passed:
         return
-    if not probe.has_rule:
+    if not (probe.has_rule or probe.audit):
         notes.append(
             "Nothing stable differs in what they print, nor clearly in time or memory. "
             "Try --fail-if or --measure, or add an assert."

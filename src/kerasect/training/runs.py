@@ -116,6 +116,7 @@ class Reference:
             found.differences, found.notes = [stop_of(other)], []
             return "differs", found
         self._note_endings(other, found)
+        _note_standstills(found)
         return "same" if found.steps and found.is_whole else "inconclusive", found
 
     def measure_noise(self) -> None:
@@ -184,6 +185,18 @@ class Reference:
             return False
         untouched = replace(self._cell, probe=recorded(self._cell.probe, AuditPlan(steps=0)))
         return measure(self._measurer, [untouched])[0].record.state == record.state
+
+
+def _note_standstills(found: Comparison) -> None:
+    """Steps in which nothing is learned agree, whatever is wrong with the training."""
+    steps = [each for each in found.compared if each.moment == "step"]
+    moved = {each.fit for each in steps if any(r.kind == "update" for r in each.readings)}
+    for last in {each.fit: each for each in steps if each.fit not in moved}.values():
+        found.notes.append(
+            f"No weight had moved by step {last.step} of the {last.call} at {last.at}. "
+            "If its learning rate starts at 0, or it accumulates gradients, raise --steps."
+        )
+        found.is_whole = False
 
 
 def stop_of(run: Run) -> Difference:

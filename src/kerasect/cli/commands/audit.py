@@ -45,8 +45,11 @@ def _verdict(answer: Audit) -> Iterator[str]:
 
 
 def _causes(answer: Audit) -> Iterator[str]:
+    if len(answer.faults) > 1:
+        yield "Several known causes fit, and perhaps not all of them are at work."
     for fault in answer.faults:
-        kind = "Changed on purpose" if fault["on_purpose"] else "Known fault"
+        whose = f" of {fault['side']}" if answer.against else ""
+        kind = "Changed on purpose" if fault["on_purpose"] else f"Known fault{whose}"
         unmeasured = "" if fault["measured"] else " (not measured on this version)"
         yield f"{kind}: {fault['title']}{unmeasured}."
         yield f"  {fault['effect']}"
@@ -58,7 +61,7 @@ def _causes(answer: Audit) -> Iterator[str]:
         if not answer.against and answer.differences[0].kind == "raises":
             yield "Check that every batch splits evenly over the replicas."
         elif not answer.against:
-            yield "Check that a custom loss or step allows for the replicas."
+            yield "In a step of your own, divide a loss that is a mean by num_replicas_in_sync."
 
 
 def _the_rest(answer: Audit) -> Iterator[str]:

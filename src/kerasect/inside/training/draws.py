@@ -93,6 +93,7 @@ class Draws:
         for module in {tf.random, tf.compat.v2.random, tf.nn, tf.compat.v2.nn}:
             self._replace_in(module, "", Tensors())
         replace(tf.data.Dataset, "shuffle", self._unshuffled)
+        replace(tf.data.Dataset, "map", _in_order)
 
     def _unshuffled(self, original: Any, dataset: Any, *_: Any, **__: Any) -> Any:
         self._seen.neutralised.add("shuffling")
@@ -206,3 +207,8 @@ def _is_zero(rate: Any) -> bool:
 
 def _as_float(tensors: Any, value: Any) -> Any:
     return tensors.cast(tensors.constant(value), "float32")
+
+
+def _in_order(original: Any, dataset: Any, map_func: Any, *_: Any, **__: Any) -> Any:
+    """In parallel calls, it is chance which element gets which random numbers."""
+    return original(dataset, map_func)

@@ -27,6 +27,7 @@ _CALLS = ("fit", "train_on_batch", *lines.OTHER_CALLS)
 _REPEATS = 2
 """How often a call at one line is recorded, for one model and optimizer."""
 _MOST_SNAPSHOTS = 100
+_MOST_EPOCHS = 100_000
 # A script is ended once it has only repeated itself for this long. A step counts as five calls.
 _PATIENCE, _PATIENCE_BEFORE_TRAINING = 20, 1000
 
@@ -111,6 +112,10 @@ class Follower:
     def _follow(self, what: str, original: Any, model: Any, *given: Any, **named: Any) -> Any:
         if self._seen.in_step:
             return original(model, *given, **named)
+        for data in (*given, *named.values()):
+            if isinstance(data, self._keras.utils.Sequence) and getattr(data, "workers", 0) > 1:
+                self._seen.neutralised.add("loading by several workers")
+                data.workers = 0
         if what == "fit":
             bound = inspect.signature(original).bind(model, *given, **named)
             if bound.arguments.get("shuffle", True):
@@ -127,7 +132,12 @@ class Follower:
         finally:
             self._calls.pop()
         self._end(call, result)
+        if what == "fit" and self._has_enough(call):
+            _fill_history(result, bound.arguments)
         return result
+
+    def _has_enough(self, call: Call) -> bool:
+        return call.steps >= self.plan["steps"] or not call.is_recorded
 
     def _begin(self, what: str, model: Any) -> Call:
         at, optimizer = lines.here(self.job.source), getattr(model, "optimizer", None)
@@ -181,7 +191,7 @@ class Follower:
                 results = call.model.get_metrics_result()
                 seen.update({name: results[name] for name in seen.keys() & results.keys()})
             self._step(call, seen)
-            if call.steps >= self.plan["steps"] or not call.is_recorded:
+            if self._has_enough(call):
                 call.model.stop_training = True
         return original(callbacks, batch, logs)
 
@@ -242,3 +252,12 @@ class Follower:
         self.recorder.take(Call("", lines.here(self.job.source), fit=self._fits), "stopped")
         sys.stdout.flush()
         os._exit(0)
+
+
+def _fill_history(history: Any, asked: Mapping[str, Any]) -> None:
+    """Repeat the last logs for the epochs that were cut off, as the script may look them up."""
+    epochs = range(asked.get("initial_epoch", 0), asked.get("epochs", 1))[:_MOST_EPOCHS]
+    missing = epochs[len(history.epoch) :]
+    history.epoch += missing
+    for values in history.history.values():
+        values += values[-1:] * len(missing)
