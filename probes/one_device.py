@@ -6,7 +6,7 @@
 # variants = [
 #     "training_false", "after_training_false", "repeated_indices", "schedule_free",
 #     "half_penalty", "frozen_wrapper", "half_top_k", "unreduced_penalty", "saved_penalty",
-#     "quantized_spectral_norm", "integer_norm",
+#     "quantized_spectral_norm", "integer_norm", "summed_activity", "running_logs",
 # ]
 # one-device = true
 # order = 9
@@ -62,6 +62,21 @@ def repeated_indices():
     model = keras.Sequential([keras.Input((1,), dtype="int32"), table, keras.layers.Flatten()])
     step(model, keras.optimizers.Adam(0.1), np.zeros((4, 1), "int32"))
     return "wrong step", model.get_weights()[0][0].item(), 0.1
+
+
+def summed_activity():
+    """The penalty is the mean over the rows, so the loss does not depend on the batch size."""
+    model = keras.Sequential([keras.Input((1,)), keras.layers.ActivityRegularization(l1=1.0)])
+    model.compile(loss="mse", jit_compile=probekit.jit_compile())
+    return "wrong penalty", float(model.test_on_batch(ROWS, ROWS)), ROWS.mean()
+
+
+def running_logs():
+    """The second call's loss is that of its own batch."""
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(1.0)])
+    model.compile(loss="mse", jit_compile=probekit.jit_compile())
+    model.test_on_batch(ROWS, ROWS)
+    return "wrong loss", float(model.test_on_batch(ROWS, ROWS + 2)), 4.0
 
 
 def schedule_free():

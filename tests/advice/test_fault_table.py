@@ -173,6 +173,7 @@ STEP = "class A({}):\n    def train_step(self, x): pass\n"
         (WIRED + "base(inputs, training=True)", {}),
         (WIRED + "m = Model(inputs, f(inputs))\ny = m(rows)\nm(y, training=False)", {}),
         ("Huber(reduction='sum')\nm.train_on_batch(x, y)", {"summed-on-batch": [2]}),
+        ("m.train_on_batch(x, y)\nloss = m.train_on_batch(x, y)", {"batch-logs": [2]}),
         ("Huber(reduction='sum')\nm.fit(x, y)", {}),
         ("Huber(reduction=None)\nm.train_on_batch(x, y)", {"summed-on-batch": [2]}),
         ("m.compile('sgd', [Huber(reduction=None), 'mse'])", {"mixed-reductions": [1]}),

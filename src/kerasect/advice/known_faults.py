@@ -25,6 +25,7 @@ Pattern = Literal[
     "training=False",
     "train_step without call",
     "summed loss on one batch",
+    "logs of one batch",
     "loss object in add_loss",
     "activity regularizer in half precision",
     "top-k metric in half precision",

@@ -30,6 +30,10 @@ def found_in(tree: ast.AST) -> Iterator[tuple[Pattern, int]]:
     strings = {node.value for node in nodes if isinstance(node, ast.Constant)}
     for pattern, fitting in _calls_by_pattern(calls, classes, strings).items():
         yield from ((pattern, call.lineno) for call in fitting)
+    discarded = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    for call in calls:
+        if name_of(call.func) in ("train_on_batch", "test_on_batch") and call not in discarded:
+            yield "logs of one batch", call.lineno
     for layer in classes:
         yield from (("loss object in add_loss", line) for line in _adds_a_loss_object(layer))
     yield from (("normalization of integers", line) for line in _normalises_integers(nodes))
