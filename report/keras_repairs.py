@@ -7,18 +7,20 @@ Import this once, before you build a model:
     keras_repairs.without("xla")  # To leave some out. `only` keeps just those that it names.
     print(keras_repairs.active())
 
-Each repair but "extra-step" acts only under a `tf.distribute` strategy, and none of them is saved
-with a model. On a Keras release that is not listed in `MEASURED`, this warns and changes nothing.
+"extra-step", "half-penalty" and "half-top-k" also act on one device. The others act only under a
+`tf.distribute` strategy, and none is saved with a model. On a Keras release that is not listed in
+`MEASURED`, this warns and changes nothing.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -54,9 +56,13 @@ NAMES = (
     "clipping",
     "custom-loop",
     "ema",
+    "empty-max",
     "empty-share",
     "extra-step",
+    "float8",
     "generator",
+    "half-penalty",
+    "half-top-k",
     "moving-statistics",
     "multi-worker",
     "no-call",
@@ -66,7 +72,10 @@ NAMES = (
     "shared-noise",
     "steps-per-execution",
     "strings",
+    "summed-on-batch",
+    "synchronized-losses",
     "test-on-batch",
+    "uneven-batch",
     "unreduced-loss",
     "unseeded-noise",
     "weighted-mean",
@@ -77,6 +86,9 @@ NAMES = (
 _installed: set[str] = vars(keras).setdefault("_installed_repairs", set())
 _active: set[str] = vars(keras).setdefault("_active_repairs", set())
 _replica = threading.local()  # Each replica runs in a thread of its own.
+_with_losses: weakref.WeakSet[Any] = weakref.WeakSet()  # The layers that have called `add_loss`.
+# For each model whose batches split unevenly, a variable with each replica's part of the rows.
+_parts: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _given_one_batch: set[Any] = set()  # The strategies that are now in a call like `train_on_batch`.
 
 
@@ -148,6 +160,10 @@ def _all_see_one_batch() -> bool:
     return tf.distribute.get_strategy() in _given_one_batch
 
 
+def _is_half(value: Any) -> bool:
+    return bool(tf.is_tensor(value) and value.dtype in (tf.float16, tf.bfloat16))
+
+
 def _rows_in(data: Any) -> Any:
     batched = [each for each in tf.nest.flatten(data) if tf.is_tensor(each) and each.shape.rank]
     return tf.shape(batched[0])[0] if batched else 1
@@ -181,6 +197,11 @@ def _can_meet() -> bool:
 
 def _summed(values: Any) -> Any:
     return tf.distribute.get_replica_context().all_reduce("SUM", list(values))
+
+
+def _largest(value: Any) -> Any:
+    everyone = tf.distribute.get_replica_context().all_gather(value[None], axis=0)
+    return tf.ensure_shape(tf.reduce_max(everyone, axis=0), value.shape)
 
 
 def _branch(
@@ -219,24 +240,31 @@ def _next_batches(model: Any, iterator: Any) -> list[Any]:
 
 
 def _repair_building() -> None:
-    from keras.src import backend
-
-    @_replace(keras.Model, "_maybe_symbolic_build", "strings", "generator")
+    @_replace(keras.Model, "_maybe_symbolic_build", "strings", "uneven-batch", "generator")
     def build_from_one_share(
         original: Any, model: Any, iterator: Any = None, data_batch: Any = None
     ) -> Any:
-        """Keras averages the replicas' batches to learn their shapes, which fails for strings."""
+        """Keras averages the shares to learn their shapes. That needs numbers, and equal sizes."""
         strategy = model.distribute_strategy
         if iterator is None or strategy.num_replicas_in_sync == 1:
             return original(model, iterator, data_batch)
         # Reading ahead would use up a generator's batches. Keras has kept its first ones.
         kept = getattr(iterator.data_adapter, "_first_batches", None)
         if kept and "generator" in _active:
+            first = next(each for each in keras.tree.flatten(kept[0]) if each is not None)
+            if first.shape[0] % strategy.num_replicas_in_sync:
+                _weigh_shares_of(model)
             return original(model, None, kept[0])
-        if "strings" not in _active:
+        if _active.isdisjoint(("strings", "uneven-batch")):
             return original(model, iterator, data_batch)
-        batch = next(next(iter(iterator))[-1])
-        return original(model, None, strategy.experimental_local_results(batch)[0])
+        shares = strategy.experimental_local_results(next(next(iter(iterator))[-1]))
+        if len({int(_rows_in(share)) for share in shares}) > 1:
+            _weigh_shares_of(model)
+        return original(model, None, shares[0])
+
+
+def _repair_building_in_a_step() -> None:
+    from keras.src import backend
 
     @_replace(keras.Model, "_symbolic_build", "no-call")
     def leave_to_the_step(original: Any, model: Any, *arguments: Any, **keywords: Any) -> None:
@@ -257,6 +285,57 @@ def _repair_building() -> None:
             return original(variable, value)
         with tf.init_scope():
             return original(variable, start)
+
+
+def _weigh_shares_of(model: Any) -> None:
+    strategy = model.distribute_strategy
+    if model in _parts or "uneven-batch" not in _active or not _is_on_one_machine(strategy):
+        return
+    # A variable, as a `tf.function` inside the step could not keep a tensor from trace to trace.
+    with strategy.scope():
+        _parts[model] = tf.Variable(
+            0.0,
+            trainable=False,
+            synchronization=tf.VariableSynchronization.ON_READ,
+            aggregation=tf.VariableAggregation.SUM,
+        )
+    if model.train_function:
+        model.make_train_function(force=True)
+
+
+def _unscaled(value: Any) -> Any:
+    """The value that becomes this one when Keras scales it to this replica's part."""
+    if not hasattr(_replica, "part"):
+        return value * _replicas()
+    return tf.math.divide_no_nan(value, tf.cast(_replica.part, value.dtype))
+
+
+def _repair_uneven_shares() -> None:
+    """Keras counts every replica's mean alike, which is right only if they have as many rows."""
+    from keras.src.losses import loss
+
+    @_replace(keras.Model, "_make_function", "uneven-batch")
+    def count_the_rows(original: Any, model: Any, step_function: Any) -> Any:
+        if model not in _parts or not _trains(model, step_function):
+            return original(model, step_function)
+
+        def step(data: Any) -> Any:
+            rows = tf.cast(_rows_in(data), "float32")
+            _replica.part = _parts[model]
+            _replica.part.assign(rows / _summed([rows])[0])
+            return step_function(data)
+
+        return original(model, _standing_for(step_function, step))
+
+    @_replace(loss, "scale_loss_for_distribution", "uneven-batch")
+    def scale(original: Any, value: Any) -> Any:
+        if not hasattr(_replica, "part"):
+            return original(value)
+        return value * tf.cast(_replica.part, value.dtype)
+
+    @_replace(loss, "unscale_loss_for_distribution", "uneven-batch")
+    def unscale(original: Any, value: Any) -> Any:
+        return _unscaled(value) if hasattr(_replica, "part") else original(value)
 
 
 def _repair_workers() -> None:
@@ -405,6 +484,17 @@ def _on_first_replica(gradient: Any) -> Any:
     return tf.IndexedSlices(gradient.values[:rows], gradient.indices[:rows], gradient.dense_shape)
 
 
+def _whole(grads: Any) -> Any:
+    """The gradients of all replicas together, in the form that one device would have them."""
+    if not _all_see_one_batch():
+        return _summed(grads)
+    # A sum would list each row of a sparse gradient once for each replica, and so lower its norm.
+    return [
+        tf.math.scalar_mul(_replicas(), own) if isinstance(own, tf.IndexedSlices) else total
+        for own, total in zip(grads, _summed(grads))
+    ]
+
+
 def _repair_clipping() -> None:
     @_replace(keras.optimizers.Optimizer, "_clip_gradients", "clipping")
     def clip_the_sum(original: Any, optimizer: Any, grads: Any) -> Any:
@@ -412,7 +502,7 @@ def _repair_clipping() -> None:
         clips = optimizer.clipnorm or optimizer.global_clipnorm or optimizer.clipvalue
         if not clips or not _can_meet():
             return original(optimizer, grads)
-        sums = original(optimizer, _summed(grads))
+        sums = original(optimizer, _whole(grads))
         shares = [_on_first_replica(each) for each in sums]
         _replica.clipped = (tuple(shares), sums)
         return shares
@@ -484,24 +574,103 @@ def _repair_loss_scaling() -> None:
         return tf.equal(_summed([tf.cast(tf.logical_not(finite), "float32")])[0], 0)
 
 
+def _repair_float8() -> None:
+    @_replace(keras.optimizers.Optimizer, "_overwrite_variables_directly_with_gradients", "float8")
+    def take_the_largest(original: Any, optimizer: Any, grads: Any, variables: Any) -> Any:
+        """A float8 layer's new scales come as gradients, and each replica keeps its own."""
+        is_scale = [getattr(each, "overwrite_with_gradient", False) for each in variables]
+        if not (any(is_scale) and _can_meet()):
+            return original(optimizer, grads, variables)
+        grads = [_largest(each) if is_one else each for each, is_one in zip(grads, is_scale)]
+        return original(optimizer, grads, variables)
+
+
+def _repair_summed_losses() -> None:
+    from keras.src.trainers.compile_utils import CompileLoss
+
+    if hasattr(CompileLoss, "replicas_repeat_rows"):  # This Keras has the patch.
+        return
+
+    @_replace(CompileLoss, "__call__", "summed-on-batch")
+    def remember(original: Any, compiled: Any, *arguments: Any, **keywords: Any) -> Any:
+        _replica.compiled_loss = compiled
+        try:
+            return original(compiled, *arguments, **keywords)
+        finally:
+            vars(_replica).pop("compiled_loss", None)
+
+    def share_the_sum(original: Any, loss: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Every replica sums the whole batch, and their gradients are then added up."""
+        value = original(loss, *arguments, **keywords)
+        # Keras already divides a sum that a layer adds, or that is part of each row's loss.
+        given = getattr(getattr(_replica, "compiled_loss", None), "_flat_losses", None) or ()
+        if not (_all_see_one_batch() and any(loss is each.loss for each in given)):
+            return value
+        share = value / _replicas()
+        if loss.reduction in (None, "none"):  # Only its gradients are summed, and not its log.
+            return share + tf.stop_gradient(value - share)
+        return share if loss.reduction == "sum" else value
+
+    for kind in {each for each in vars(keras.losses).values() if isinstance(each, type)}:
+        if "__call__" in vars(kind):
+            _replace(kind, "__call__", "summed-on-batch")(share_the_sum)
+
+
+def _repair_half_precision() -> None:
+    from keras.src import ops
+
+    @_replace(ops, "in_top_k", "half-top-k")
+    def rank_in_float32(original: Any, targets: Any, predictions: Any, k: Any) -> Any:
+        """TensorFlow's operation takes no other type."""
+        wide = tf.cast(predictions, "float32") if _is_half(predictions) else predictions
+        return original(targets, wide, k)
+
+    @_replace(keras.Model, "_aggregate_additional_loss", "half-penalty")
+    def widen(original: Any, model: Any, loss: Any) -> Any:
+        """Keras stacks a penalty in half precision with the loss, and raises on one device too."""
+        penalty = original(model, loss)
+        if model._compile_loss is None or not _is_half(penalty):
+            return penalty
+        return tf.cast(penalty, model._compile_loss.dtype)
+
+    def widen_first(original: Any, regularizer: Any, x: Any) -> Any:
+        """L1 keeps its factor as a float32 tensor, and multiplies without casting it."""
+        return original(regularizer, tf.cast(x, regularizer.l1.dtype) if _is_half(x) else x)
+
+    if _is_before("3.14.0"):
+        _replace(keras.regularizers.L1, "__call__", "half-penalty")(widen_first)
+
+
+@contextlib.contextmanager
+def _own_losses() -> Iterator[None]:
+    """While this replica waits, the others put their added losses in the place of its own."""
+    own = {layer: list(layer._losses) for layer in _with_losses}
+    yield
+    for layer in _with_losses:
+        layer._losses[:] = own.get(layer, [])
+
+
+def _repair_added_losses() -> None:
+    @_replace(keras.Layer, "add_loss", "weighted-mean", "synchronized-losses")
+    def remember(original: Any, layer: Any, loss: Any) -> Any:
+        _with_losses.add(layer)
+        return original(layer, loss)
+
+    @_replace(keras.layers.BatchNormalization, "_moments", "synchronized-losses")
+    def keep_own(original: Any, layer: Any, *arguments: Any, **keywords: Any) -> Any:
+        """The replicas meet in a synchronized batch norm, in the middle of the model's call."""
+        meets = layer.synchronized and _replicas() > 1
+        with _own_losses() if meets else contextlib.nullcontext():
+            return original(layer, *arguments, **keywords)
+
+
 def _repair_weighted_mean() -> None:
     from keras.src.losses import loss
 
-    with_losses: weakref.WeakSet[Any] = weakref.WeakSet()
-
-    @_replace(keras.Layer, "add_loss", "weighted-mean")
-    def remember(original: Any, layer: Any, loss: Any) -> Any:
-        with_losses.add(layer)
-        return original(layer, loss)
-
     def total_of(weights: Any) -> Any:
         """The sum over all replicas, or None where they cannot meet."""
-        # While this replica waits, the others put their own added losses in the same layers.
-        added = [(layer, list(layer._losses)) for layer in with_losses]
-        total = _summed([tf.reduce_sum(weights)])[0] if _can_meet() else None
-        for layer, losses in added:
-            layer._losses[:] = losses
-        return total
+        with _own_losses():
+            return _summed([tf.reduce_sum(weights)])[0] if _can_meet() else None
 
     @_replace(loss, "reduce_values", "weighted-mean")
     def divide_by_all_weights(
@@ -525,7 +694,11 @@ def _repair_logged_loss() -> None:
 
     @_replace(CompileLoss, "__call__", "unreduced-loss")
     def remember(original: Any, *arguments: Any, **keywords: Any) -> Any:
-        value = original(*arguments, **keywords)
+        _replica.logs_each_output = True
+        try:
+            value = original(*arguments, **keywords)
+        finally:
+            vars(_replica).pop("logs_each_output", None)
         if _replicas() > 1 and tf.is_tensor(value) and value.shape.rank:
             _replica.unreduced = value
         return value
@@ -533,7 +706,21 @@ def _repair_logged_loss() -> None:
     @_replace(loss, "unscale_loss_for_distribution", "unreduced-loss")
     def unscale_what_was_scaled(original: Any, value: Any) -> Any:
         """Keras multiplies the logged loss by the replicas, even if it was never divided."""
+        if hasattr(_replica, "logs_each_output") and value.shape.rank:
+            return value
         return value if value is vars(_replica).pop("unreduced", None) else original(value)
+
+    @_replace(loss, "reduce_values", "empty-share")
+    def reduce_no_rows(
+        original: Any,
+        values: Any,
+        sample_weight: Any = None,
+        reduction: Any = "sum_over_batch_size",
+    ) -> Any:
+        """Where it is known beforehand that a share is empty, Keras leaves its loss unreduced."""
+        value = original(values, sample_weight, reduction)
+        is_void = _replicas() > 1 and reduction not in (None, "none") and value.shape == (0,)
+        return tf.reduce_sum(value) if is_void else value
 
     @_replace(keras.Model, "_compute_loss", "empty-share")
     def nothing_for_no_rows(
@@ -568,7 +755,7 @@ def _repair_activity_penalties() -> None:
             each for each in model._flatten_layers() if each.activity_regularizer is regularizer
         ]
         is_activity = any(loss is each for layer in layers for each in layer._losses)
-        return original(model, loss * _replicas() if is_activity else loss)
+        return original(model, _unscaled(loss) if is_activity else loss)
 
 
 def _results_in(logs: Any) -> list[str]:
@@ -577,6 +764,20 @@ def _results_in(logs: Any) -> list[str]:
     if not isinstance(logs, dict):
         return []
     return [name for name, value in results.items() if logs.get(name) is value]
+
+
+def _repair_empty_extremes() -> None:
+    from keras.src import backend
+
+    def as_in_a_graph(original: Any, x: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Keras refuses the largest or smallest value of an empty tensor, if it runs eagerly."""
+        has_no_rows = tf.is_tensor(x) and tf.executing_eagerly() and x.shape[:1] == (0,)
+        if has_no_rows and _replicas() > 1:
+            original = tf.function(original, autograph=False)
+        return original(x, *arguments, **keywords)
+
+    for name in ("max", "min"):
+        _replace(getattr(backend, "ops", backend).numpy, name, "empty-max")(as_in_a_graph)
 
 
 def _repair_counts() -> None:
@@ -875,6 +1076,8 @@ def _install() -> None:
         )
     elif keras.backend.backend() == "tensorflow" and not _installed:
         _repair_building()
+        _repair_building_in_a_step()
+        _repair_uneven_shares()
         _repair_workers()
         _repair_steps_per_execution()
         _repair_noise()
@@ -882,8 +1085,13 @@ def _install() -> None:
         _repair_clipping()
         _repair_accumulation()
         _repair_loss_scaling()
+        _repair_float8()
+        _repair_summed_losses()
+        _repair_half_precision()
+        _repair_added_losses()
         _repair_weighted_mean()
         _repair_logged_loss()
+        _repair_empty_extremes()
         _repair_counts()
         _repair_batch_norm()
         if _is_before("3.14.0"):

@@ -116,7 +116,7 @@ class Reference:
             found.differences, found.notes = [stop_of(other)], []
             return "differs", found
         self._note_endings(other, found)
-        _note_standstills(found)
+        self._note_standstills(found)
         return "same" if found.steps and found.is_whole else "inconclusive", found
 
     def measure_noise(self) -> None:
@@ -178,6 +178,19 @@ class Reference:
             if {"fit", "train_on_batch"} & {*ahead.values()} and not self._always_fails():
                 found.is_whole = False
 
+    def _note_standstills(self, found: Comparison) -> None:
+        """Steps in which nothing is learned agree, whatever is wrong with those that follow."""
+        assert self._cell.probe.audit
+        steps = [each for each in found.compared if each.moment == "step"]
+        moved = {each.fit for each in steps if any(r.kind == "update" for r in each.readings)}
+        for each in steps:
+            if each.step == self._cell.probe.audit.steps and each.fit not in moved:
+                found.notes.append(
+                    f"No weight had moved by step {each.step} of the {each.call} at {each.at}. "
+                    "If its learning rate starts at 0, or it accumulates gradients, raise --steps."
+                )
+                found.is_whole = False
+
     def _always_fails(self) -> bool:
         """Whether its failure is its own, and does not come from our cutting its training short."""
         record = self.run.record
@@ -185,18 +198,6 @@ class Reference:
             return False
         untouched = replace(self._cell, probe=recorded(self._cell.probe, AuditPlan(steps=0)))
         return measure(self._measurer, [untouched])[0].record.state == record.state
-
-
-def _note_standstills(found: Comparison) -> None:
-    """Steps in which nothing is learned agree, whatever is wrong with the training."""
-    steps = [each for each in found.compared if each.moment == "step"]
-    moved = {each.fit for each in steps if any(r.kind == "update" for r in each.readings)}
-    for last in {each.fit: each for each in steps if each.fit not in moved}.values():
-        found.notes.append(
-            f"No weight had moved by step {last.step} of the {last.call} at {last.at}. "
-            "If its learning rate starts at 0, or it accumulates gradients, raise --steps."
-        )
-        found.is_whole = False
 
 
 def stop_of(run: Run) -> Difference:
