@@ -181,6 +181,8 @@ def unreduced_on_batch(run):
 
 def mixed_reductions(run):
     """Keras adds one output's mean loss to each row's loss of the other, so both step alike."""
+    if keras.__version__.startswith("2"):
+        run.unsupported("Keras 2 refuses such losses, on one device too")
     with run.scope():
         inputs = keras.Input((1,))
         heads = [keras.layers.Dense(1, use_bias=False, kernel_initializer="ones") for _ in "ab"]

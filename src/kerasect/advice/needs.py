@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
+import msgspec
+
 from kerasect.advice import evidence
 from kerasect.advice.evidence import UNMEASURED, Known
 from kerasect.advice.fault_table import Finding
@@ -88,7 +90,9 @@ def fault_behind(finding: Finding) -> KnownFault | None:
     record = finding.record
     if record.replicas == 1 and not evidence.meaning(record.probe).one_device:
         return None
-    return catalogue().fault_of(record.probe_label, record.backend)
+    fault = catalogue().fault_of(record.probe_label, record.backend)
+    # What raises on most releases may give a wrong value on some.
+    return msgspec.structs.replace(fault, silent=True) if fault and record.is_silent else fault
 
 
 def not_looked_for(look: Look, backend: BackendName, replicas: Sequence[int]) -> list[str]:

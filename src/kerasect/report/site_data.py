@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerasect.advice.evidence import meaning
-from kerasect.advice.known_faults import catalogue
+from kerasect.advice.known_faults import catalogue, headline
 from kerasect.advice.ranges import family_of
 from kerasect.loading import about
 from kerasect.model.outcomes import BACKEND_TITLES, DEVICE_KINDS
@@ -37,7 +37,7 @@ def for_page(contents: Contents) -> dict[str, Any]:
     pages = {
         key: {"name": seen.name, "title": seen.fault.title, "state": states.of_fault(seen.fault)}
         for seen in contents.faults
-        for key in (seen.fault.title, seen.fault.headline)
+        for key in (seen.fault.title, seen.fault.headline, headline(seen.fault.title, silent=True))
     }
     return {
         "columns": [
