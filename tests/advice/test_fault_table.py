@@ -6,7 +6,7 @@ import re
 import pytest
 
 from kerasect import repairs
-from kerasect.advice import causes, evidence
+from kerasect.advice import causes, evidence, needs
 from kerasect.advice.code import source
 from kerasect.advice.fault_table import FaultTable
 from kerasect.advice.known_faults import catalogue
@@ -70,6 +70,12 @@ def test_an_error_is_not_taken_for_a_silent_fault():
     raised = ran("one_step:noise", "ValueError: no such variable", raised_at="ValueError in keras")
     assert finding("shared-noise", raised).presence == "hidden"
     assert finding("shared-noise", ran("one_step:noise", "same masks")).presence == "has"
+
+
+@pytest.mark.parametrize(("signature", "silent"), [("it is lost", True), ("ValueError", False)])
+def test_a_fault_that_usually_raises_is_silent_where_it_gives_a_wrong_value(signature, silent):
+    found = finding("saved-penalty", ran("one_device:saved_penalty", signature, replicas=1))
+    assert needs.fault_behind(found).silent is silent
 
 
 def test_a_fault_in_one_feature_makes_no_release_unfit_to_pin():
