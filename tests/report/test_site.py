@@ -228,7 +228,7 @@ def test_a_range_covers_only_releases_that_were_measured(page, records):
     ask(page, "replicas=4")
     labels = page.locator("[data-cell^='nan|']").evaluate_all("all => all.map(c => c.ariaLabel)")
     named = []
-    for listed in re.findall(r"Keras (3[\d., to]+) on TensorFlow", "\n".join(labels)):
+    for listed in re.findall(r"Keras (3[\d., to]+) on TensorFlow: (?!not)", "\n".join(labels)):
         for ends in (each.split(" to ") for each in listed.split(", ")):
             named += releases[releases.index(ends[0]) : releases.index(ends[-1]) + 1]
     assert {*named} == {record.keras for record in ours if record.replicas == 4} < {*releases}
@@ -386,13 +386,15 @@ def test_a_faults_patch_is_at_the_top_of_its_page(page, name):
 def test_the_page_for_those_who_leave_keras_2(page):
     ask(page, "")
     page.get_by_role("link", name="Moving from Keras 2").click()
-    faults = [fault for fault in catalogue().faults.values() if fault.one_device]
+    in_both = [catalogue().faults[name] for name in ("unreduced-penalty", "saved-penalty")]
+    faults = [f for f in catalogue().faults.values() if f.one_device and f not in in_both]
     for each in (*faults, *catalogue().differences.values(), catalogue().faults["clipping"]):
         entry = page.locator(".entry", has=page.locator("h3", has_text=each.title))
         expect(entry.locator("dt:text('Releases') + dd")).to_contain_text("Keras 3.")
         expect(entry.locator("dt:text('What to do') + dd")).not_to_be_empty()
     only_in_keras_2 = catalogue().faults["nadam"].title
-    assert only_in_keras_2 not in page.inner_text("main")
+    for title in (only_in_keras_2, *(fault.title for fault in in_both)):
+        assert title not in page.inner_text("main")
 
 
 def test_a_fault_that_nobody_looked_for_is_not_counted_as_cured(page, tmp_path):

@@ -5,6 +5,7 @@ crossed with the repaired features, starting at the Kth, and then the named appl
 """
 
 import functools
+import importlib
 import itertools
 import sys
 
@@ -18,6 +19,8 @@ import parity
 import parity_features
 import probekit
 from parity_features import _case
+
+paired = importlib.import_module("_kerasect.traces.readings").paired
 
 keras_repairs.without("shared-noise")  # It changes the masks on purpose; mended/noise.py judges it.
 EVERY = keras_repairs.active()
@@ -74,16 +77,19 @@ def readings(feature, scope, repaired):
     """Every value of one training by name, or the exception that it raised."""
     keras_repairs.only(*EVERY if repaired else ())
     try:
-        case, seen, _ = parity.train(run, scope, feature)
+        case, (snapshot,), _ = parity.train(scope, feature)
     except Exception as problem:
         return problem
-    seen["trained"] = parity.sketches.of_variables("weight", case.model.trainable_weights, lambda each: each.numpy(), lambda _: 0)
-    return {f"{what} {each.key}": (each, case.tolerance) for what in (*case.compared, "trained") for each in seen[what]}
+    trainable = {each.path for each in case.model.trainable_weights}
+    kept = (each for each in snapshot.readings if parity.CHECKS[each.kind] in case.compared)
+    seen = {f"{each.kind} {each.key}": each for each in kept}
+    seen |= {f"trained {each.key}": each for each in snapshot.readings if each.kind == "weight" and each.name in trainable}
+    return {name: (each, case.tolerance) for name, each in seen.items()}
 
 
 def agree(name, one, other):
     right, tolerance = one[name]
-    return name in other and np.isfinite(right.size) and parity.paired([right], [other[name][0]], tolerance=tolerance)[0].excess <= 1
+    return name in other and np.isfinite(right.size) and paired([right], [other[name][0]], tolerance=tolerance)[0].excess <= 1
 
 
 @functools.cache

@@ -13,5 +13,5 @@ model = keras.Sequential(
     ]
 )
 model.compile("sgd", "mse")
-x = np.random.default_rng(0).normal(size=(16, 4)).astype("float32")
+x = np.random.default_rng(0).normal(size=(40, 4)).astype("float32")
 model.fit(x, x[:, :1], batch_size=8)
