@@ -152,3 +152,13 @@ def test_steps_that_learn_nothing_are_not_the_same_training(real):
     answer = audit(real, "training/warm_up", "--keras 3.16.0")
     assert answer["status"] == "inconclusive"
     assert "raise --steps" in answer["notes"][0]
+
+
+def test_a_crash_that_does_not_come_again_is_no_difference(real, tmp_path):
+    folder = tmp_path / "flag"
+    folder.mkdir()
+    (folder / "once").touch()
+    answer = audit(
+        real, "training/crashes_once", f"--keras 3.16.0 --allow-write {folder} -- {folder}"
+    )
+    assert (answer["status"], answer["steps"], [*folder.iterdir()]) == ("same", 2, [])

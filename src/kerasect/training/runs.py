@@ -77,6 +77,12 @@ def measure(measurer: Measurer, cells: Sequence[Cell], is_ours: bool = False) ->
     """Run recorded scripts side by side. Where one of our own cannot run, that is its result."""
     plans = measurer.plan([replace(cell, control=False) for cell in cells])
     records = measurer.records([(plan, 0) for plan in plans])
+    # TensorFlow now and then crashes when a dataset is dropped before its end, as ours are.
+    crashed = [at for at, record in enumerate(records) if record.outcome == "crash"]
+    for at, second in zip(
+        crashed, measurer.records([(plans[at], 1) for at in crashed]), strict=True
+    ):
+        records[at] = second
     runs = [Run.of(record, measurer.store) for record in records]
     for run, record in zip(runs, records, strict=True):
         lacks = record.missing and not (run.steps or is_ours)
