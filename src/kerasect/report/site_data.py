@@ -35,9 +35,13 @@ def for_page(contents: Contents) -> dict[str, Any]:
         for kind in contents.kinds
     }
     pages = {
-        key: {"name": seen.name, "title": seen.fault.title, "state": states.of_fault(seen.fault)}
+        key: {"name": seen.name, "title": seen.fault.title, "state": state}
         for seen in contents.faults
-        for key in (seen.fault.title, seen.fault.headline, headline(seen.fault.title, silent=True))
+        for key, state in (
+            (seen.fault.title, states.of_fault(seen.fault)),
+            (seen.fault.headline, states.of_fault(seen.fault)),
+            (headline(seen.fault.title, silent=True), "silent"),  # It may be so on some releases.
+        )
     }
     return {
         "columns": [
