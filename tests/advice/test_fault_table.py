@@ -122,7 +122,7 @@ def test_an_audit_names_the_fault_that_only_one_side_has(sides, layer, named):
         fit=1, step=1, call="fit", at=None, kind=kind, name="", layer_class=layer, text=""
     )
     records = [make_record(**side) for side in sides]
-    found = causes.of_change([first], {layer, "training=False"}, "", records, known)
+    found = causes.of_change([first], {layer, "training=False", "Adam"}, "", records, known)
     assert {each["fault"]: each["measured"] for each in found} == named
     assert not any(each["on_purpose"] for each in found)
 
@@ -151,6 +151,14 @@ def test_clipping_is_not_blamed_for_gradients_that_were_wrong_before_it(kinds, n
     where = {"fit": 1, "step": 1, "call": "fit", "at": None, "name": "kernel", "text": ""}
     differences = [Difference(kind=kind, **where) for kind in kinds]
     found = causes.on_replicas(differences, {"clipnorm"}, "", make_record(), [])
+    assert [each["fault"] for each in found] == named
+
+
+@pytest.mark.parametrize(("optimizer", "named"), [("Adam", ["repeated-indices"]), ("SGD", [])])
+def test_a_fault_of_some_optimizers_is_not_blamed_under_another(optimizer, named):
+    where = {"fit": 1, "step": 1, "call": "fit", "at": None, "name": "table", "text": ""}
+    moved = Difference(kind="weight", layer_class="Embedding", **where)
+    found = causes.on_replicas([moved], {"Embedding", optimizer}, "", make_record(), [])
     assert [each["fault"] for each in found] == named
 
 

@@ -43,7 +43,7 @@ def on_replicas(
         else:
             can_show = not (fault.after_gradients and has_wrong_gradients)
             fits = can_show and any(re.search(fault.shows, each) for each in seen)
-        if possible and fits:
+        if possible and fits and fault.fits_optimizer_in(uses):
             probe, _, variant = fault.probes[0].partition(":")
             faults.append(
                 {
@@ -81,7 +81,8 @@ def of_change(
     by_devices = evidence.by_devices(known, backends=list(BACKENDS))
     table = FaultTable(each for measured in by_devices.values() for each in measured)
     for name, fault in catalogue().faults.items():
-        if fault.one_device and fault.need in needs and re.search(fault.shows, seen):
+        possible = fault.one_device and fault.need in needs and fault.fits_optimizer_in(uses)
+        if possible and re.search(fault.shows, seen):
             having = [_has(table, side.release, fault) for side in sides]
             if having.count(True) == 1:
                 side = sides[having.index(True)]

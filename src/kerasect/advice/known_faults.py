@@ -83,6 +83,8 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
 
     For a fault on one device it is over the difference's kind, and its layer's class or its name.
     """
+    optimizers: tuple[str, ...] = ()
+    """The classes of which a run must have used one, if it does not hit every optimizer."""
     after_gradients: bool = False
     """Whether it acts only on finished gradients, so that it cannot explain wrong ones."""
     fails_check: ParityCheck | None = None
@@ -107,6 +109,10 @@ class KnownFault(msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename
     def headline(self) -> str:
         """Its title, and whether it is silent."""
         return headline(self.title, self.silent, self.hangs)
+
+    def fits_optimizer_in(self, uses: set[str]) -> bool:
+        """Whether it can hit an optimizer that is among the classes which a run has used."""
+        return not self.optimizers or not uses.isdisjoint(self.optimizers)
 
     def way_round_on(self, keras: str | None) -> str:
         """What to do about it on this release. With None, on any."""
