@@ -52,7 +52,7 @@ def audit(real, script, words):
         ),
         *(
             pytest.param("training/moved", f"{FROM_KERAS_2} -- {name}", name, {}, marks=SLOW)
-            for name in ("conv-lstm", "nadam", "half-penalty")
+            for name in ("conv-lstm", "nadam", "half-penalty", "ema-start")
         ),
         pytest.param(
             "training/moved",

@@ -17,5 +17,6 @@ if what == "half-penalty":
     layers.insert(1, keras.layers.Dense(2, activity_regularizer="l2", dtype="mixed_float16"))
 model = keras.Sequential([keras.Input((3, 4, 2)), *layers])
 optimizers = {"nadam": "Nadam", "schedule-free": "ScheduleFreeAdamW"}
-model.compile(getattr(keras.optimizers, optimizers.get(what, "SGD"))(), "mse")
+options = {"use_ema": True, "ema_overwrite_frequency": 2} if what == "ema-start" else {}
+model.compile(getattr(keras.optimizers, optimizers.get(what, "SGD"))(**options), "mse")
 model.fit(rng.normal(size=(64, 3, 4, 2)), rng.normal(size=(64, 1)), batch_size=8)

@@ -21,7 +21,13 @@ from .weights import Weights
 if TYPE_CHECKING:
     from .following import Follower
 
-_OPTIONS = ("clipnorm", "global_clipnorm", "clipvalue", "gradient_accumulation_steps")
+_OPTIONS = (
+    "clipnorm",
+    "global_clipnorm",
+    "clipvalue",
+    "gradient_accumulation_steps",
+    "ema_overwrite_frequency",
+)
 _REDUCTIONS = {"none": "unreduced-loss", "sum": "summed-loss"}
 _TRUNCATING = ("LayerNormalization", "GroupNormalization", "RMSNormalization")
 _LARGEST_GRADIENT = 4_000_000
