@@ -77,11 +77,10 @@ def measure(measurer: Measurer, cells: Sequence[Cell], is_ours: bool = False) ->
     """Run recorded scripts side by side. Where one of our own cannot run, that is its result."""
     plans = measurer.plan([replace(cell, control=False) for cell in cells])
     records = measurer.records([(plan, 0) for plan in plans])
-    # TensorFlow now and then crashes when a dataset is dropped before its end, as ours are.
+    # A crash may be chance, as when TensorFlow frees an iterator, so the second attempt counts.
     crashed = [at for at, record in enumerate(records) if record.outcome == "crash"]
-    for at, second in zip(
-        crashed, measurer.records([(plans[at], 1) for at in crashed]), strict=True
-    ):
+    seconds = measurer.records([(plans[at], 1) for at in crashed])
+    for at, second in zip(crashed, seconds, strict=True):
         records[at] = second
     runs = [Run.of(record, measurer.store) for record in records]
     for run, record in zip(runs, records, strict=True):

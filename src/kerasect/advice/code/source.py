@@ -244,9 +244,10 @@ class _Reader:
         elif called in _POLICIES and not all(map(_is_plain, [*node.args, *given.values()])):
             self._unknown_policies.append(node.lineno)
         need = catalogue().needs.get(catalogue().need_of_name(called) or "")
-        constants = {name: getattr(value, "value", None) for name, value in given.items()}
-        if need and need.is_safe_with(constants):
-            self._ignored.add(node.func)
+        if need:
+            constants = {name: getattr(value, "value", None) for name, value in given.items()}
+            if need.is_safe_with(constants):
+                self._ignored.add(node.func)
 
     def _input(self, given: dict[str | None, ast.expr], node: ast.Call) -> None:
         dtype = given.get("dtype") or next(iter(node.args[2:3]), ast.Constant(None))
